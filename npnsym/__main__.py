@@ -1,0 +1,3 @@
+from npnsym.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Evaluation of SymPy expressions at any precision, with a running bound on the rounding error."""

@@ -1,0 +1,45 @@
+"""The value of a formula at a point, to a given number of bits."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import sympy as sp
+
+from npnsym.arithmetic import balls
+from npnsym.arithmetic.balls import Ball
+from npnsym.arithmetic.program import compiled, constant, refined
+from npnsym.errors import PrecisionError
+from npnsym.precise.backend import MOST_CANCELLED_BITS
+from npnsym.special.base import Special
+from npnsym.symbolic.unevaluated import Moment
+
+
+def value_of(expr: sp.Expr, bits: int) -> Ball:
+    """A formula with no symbols. Where it cannot be told from 0, the ball holds 0."""
+    if expr.has(sp.nan, sp.zoo):
+        raise balls.Undefined
+    ball = constant(expr, bits, most=64)
+    if balls.good_bits(ball) >= bits:
+        return ball
+    if balls.may_be_zero(ball) and sp.count_ops(expr) < 500 and sp.expand(expr) == 0:
+        return balls.ZERO
+    if expr.has(Moment, Special, sp.hyper):
+        return constant(expr, bits, most=MOST_CANCELLED_BITS * (1 if expr.has(Moment) else 3))
+    return constant(expr, bits)
+
+
+def value_at(
+    expr: sp.Expr, symbols: Sequence[sp.Symbol], values: Sequence[sp.Expr], bits: int
+) -> Ball:
+    """Rounded arguments are quick. A tie, as at a correlation of 1, needs them exact."""
+    if not expr.has(Moment):
+        program = compiled(expr, *symbols)
+        with suppress(balls.Undefined, PrecisionError):
+            ball = refined(
+                lambda prec: program(prec, *(constant(v, prec) for v in values)),
+                bits,
+                2 * bits + 96,
+            )
+            if balls.good_bits(ball) >= bits:
+                return ball
+    return value_of(expr.xreplace(dict(zip(symbols, values))), bits)

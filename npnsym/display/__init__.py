@@ -1,0 +1,1 @@
+"""LaTeX, tables and plots from plain data."""

@@ -1,0 +1,65 @@
+"""An estimate, on the generous side, of how wide a formula will be set."""
+
+import re
+from collections.abc import Iterator
+
+_TOKEN = re.compile(r"\\(?:begin|end)\{\w+\}|\\[A-Za-z]+|\\.|\S")
+_OPERATORS = {
+    "+",
+    "-",
+    "=",
+    "<",
+    ">",
+    r"\sim",
+    r"\times",
+    r"\cdot",
+    r"\geq",
+    r"\leq",
+    r"\wedge",
+    r"\vee",
+}
+_WORDS = re.compile(r"\\(arc)?(sin|cos|tan|cot|sec|csc)h?$|\\(log|exp|max|min|bmod)$")
+_INVISIBLE = {r"\operatorname", r"\mathrm", r"\mathbb", r"\mathbf", r"\text", r"\end{cases}"}
+_WIDTHS = {r"\left": 0.45, r"\right": 0.45, r"\sqrt": 1.05, ",": 0.45, "&": 1.0, r"\quad": 1.0}
+_WIDTHS |= {r"\begin{cases}": 1.2, "i": 0.4, "j": 0.48, "(": 0.39, ")": 0.39}
+
+
+def width(tex: str) -> float:
+    """In ems."""
+    return _group(iter(_TOKEN.findall(tex)))
+
+
+def _group(tokens: Iterator[str]) -> float:
+    total, before_cases, widest_case = 0.0, 0.0, 0.0
+    for token in tokens:
+        if token == "}":
+            break
+        if token == r"\begin{cases}":
+            before_cases = total + _WIDTHS[token]
+        if token in (r"\\", r"\end{cases}"):
+            widest_case = max(widest_case, total)
+            total = before_cases if token == r"\\" else widest_case
+        else:
+            total += _item(token, tokens)
+    return total
+
+
+def _item(token: str, tokens: Iterator[str]) -> float:
+    def following() -> float:
+        return _item(next(tokens, ""), tokens)
+
+    if token == "{":
+        return _group(tokens)
+    if token in ("^", "_"):
+        return 0.78 * following() + 0.05
+    if token == r"\frac":
+        return max(following(), following()) + 0.4
+    if token in _INVISIBLE:
+        return 0
+    if token in _OPERATORS:
+        return 1.3
+    if _WORDS.match(token):
+        return 0.48 * len(token)
+    return _WIDTHS.get(
+        token, 0.5 if token.isdigit() else 0.85 if token.strip("\\")[:1].isupper() else 0.6
+    )

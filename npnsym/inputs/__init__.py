@@ -1,0 +1,1 @@
+"""What callers pass in, read once into validated transforms and Gaussians."""

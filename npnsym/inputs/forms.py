@@ -1,0 +1,124 @@
+"""Every accepted form of a number and of a function, as an exact SymPy expression."""
+
+import numbers
+import sys
+from collections.abc import Callable
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any
+
+import sympy as sp
+from mpmath import libmp
+from sympy.core.function import AppliedUndef
+
+from npnsym.errors import InputError, NpnsymError, brief
+from npnsym.inputs import limits, vocabulary
+from npnsym.inputs.parser import decimal, read_text
+
+_LARGEST_TYPED_DENOMINATOR = 1000
+
+
+def read_expression(value: Any, known: dict[str, sp.Symbol], name: str) -> sp.Expr:
+    """A number, text or a SymPy expression. Text takes its symbols from `known`."""
+    if isinstance(value, str):
+        return read_text(value, known)
+    if isinstance(value, sp.Poly):
+        value = value.as_expr()
+    if isinstance(value, sp.Expr) and not value.is_Matrix and not isinstance(value, sp.Lambda):
+        limits.require_small(value)
+        return _without_floats(value)
+    if getattr(value, "shape", None) == () and hasattr(value, "ndim"):
+        value = value[()]
+    if isinstance(value, numbers.Rational) and not isinstance(value, bool):
+        return vocabulary.checked(sp.Rational(int(value.numerator), int(value.denominator)))
+    if hasattr(value, "_mpf_"):
+        if not value._mpf_[1] and value._mpf_ != libmp.fzero:
+            raise InputError(f"{name} is {value}, which is not finite. Give a finite number.")
+        limits.require(abs(value._mpf_[2]) * 0.3, 4 * limits.DPS, f"The exponent of {name}")
+        return sp.Rational(*map(int, libmp.to_rational(value._mpf_)))
+    if isinstance(value, numbers.Real | Decimal) and not isinstance(value, bool):
+        return decimal(Decimal(str(value)))
+    raise InputError(
+        f"{name} is {brief(repr(value))}. Give a real number, text or a SymPy expression."
+    )
+
+
+def read_integer(value: Any, name: str, least: int, most: int) -> int:
+    number = read_expression(value, {}, name)
+    if not number.is_Integer or number < least:
+        raise InputError(f"{name} is {brief(number)}. Give a whole number, {least} or more.")
+    limits.require(number, most, f"{name} = {brief(number, 20)}")
+    return int(number)
+
+
+def applied(f: Any, name: str) -> tuple[Any, sp.Symbol | None]:
+    """A callable as an expression and its variable. Other forms pass through, with None."""
+    if isinstance(f, sp.Lambda):
+        if len(f.variables) != 1:
+            raise InputError(f"{name} takes {len(f.variables)} arguments. It must take one.")
+        return f.expr, f.variables[0]
+    if isinstance(f, sp.Basic | str) or not callable(f):
+        return f, None
+    variable = sp.Dummy("x", real=True)
+    numpy = sys.modules.get("numpy")
+    if (numpy and isinstance(f, numpy.ufunc)) or getattr(f, "__module__", "") == "math":
+        known = vocabulary.function_named(f.__name__)
+        if known is None:
+            raise InputError(f"{name} is {brief(f.__name__)}, an unknown name. Give an expression.")
+        f = known
+    result = _call(f, variable, name)
+    if isinstance(result, sp.Expr) and result.has(sp.Float):
+        # Call again with SymPy held still, before it turns exp(x + 0.5) into 1.6487... exp(x).
+        with sp.evaluate(False):
+            result = _call(f, variable, name)
+        result = _rebuilt(_without_floats(result))
+    if isinstance(result, str):
+        raise InputError(f"{name} returned text. Pass the text itself, or return an expression.")
+    return result, variable
+
+
+def _call(f: Callable[..., Any], variable: sp.Symbol, name: str) -> Any:
+    try:
+        return f(variable)
+    except NpnsymError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"{name} cannot take a SymPy symbol ({brief(error)}). Build it from SymPy's functions "
+            "(sympy.Max or Piecewise in place of max or if), or pass text such as 'max(x, 0)'."
+        ) from error
+
+
+def _rebuilt(expr: sp.Basic) -> sp.Basic:
+    return expr.func(*map(_rebuilt, expr.args)) if expr.args else expr
+
+
+def _without_floats(expr: sp.Basic, in_exponent: bool = False) -> sp.Basic:
+    """A float is the decimal that it prints as, but the exponent 0.333... was typed as 1/3."""
+    if expr.is_Float:
+        double = expr._prec == 53 and abs(expr._mpf_[2]) < 1000
+        if double and in_exponent:
+            typed = Fraction(float(expr)).limit_denominator(_LARGEST_TYPED_DENOMINATOR)
+            if float(typed) == float(expr):
+                return sp.Rational(typed.numerator, typed.denominator)
+        return decimal(Decimal(repr(float(expr)) if double else str(expr)))
+    if not expr.has(sp.Float):
+        return expr
+    if expr.is_Pow:
+        return vocabulary.power(_without_floats(expr.base), _without_floats(expr.exp, True))
+    return expr.func(*map(_without_floats, expr.args))
+
+
+def variable_of(expr: sp.Expr, name: str) -> sp.Symbol | None:
+    """The symbol named x, or else the only one."""
+    free = expr.free_symbols
+    candidates = [s for s in free if s.name == "x"] or list(free)
+    if len(candidates) > 1:
+        listed = brief(", ".join(sorted(s.name for s in candidates)))
+        raise InputError(f"{name} has the symbols {listed}. Name exactly one x, or use a Lambda.")
+    return candidates[0] if candidates else None
+
+
+def is_abstract(expr: sp.Expr) -> bool:
+    """Whether `expr` holds an undefined `sympy.Function`."""
+    return bool(expr.has(AppliedUndef))

@@ -1,0 +1,50 @@
+"""The limits on what a caller may pass, and the checks that refuse at once past them."""
+
+from functools import lru_cache
+
+import sympy as sp
+
+from npnsym.errors import InputError
+
+LENGTH = 50_000  # characters of text
+NESTING = 50  # brackets and functions inside one another
+DEGREE = 200  # total power of x and the parameters
+DIGITS = 2_000  # of an exact number, counting its exponent
+TERMS = 50_000  # products of terms in one expansion
+ORDER = 200  # of a symbolic series or derivative
+DPS = 5_000
+
+
+def require(amount: float, limit: int, what: str) -> None:
+    if amount > limit:
+        raise InputError(f"{what} is past the limit of {limit:,}. Use a smaller one.")
+
+
+def digits(number: sp.Rational) -> float:
+    return int(max(abs(number.p), number.q).bit_length() - 1) * 0.30103
+
+
+@lru_cache(maxsize=4096)
+def degree(expr: sp.Basic) -> float:
+    """A bound on the total power of the symbols and functions in any part of `expr`."""
+    if expr.is_Pow and expr.exp.is_Rational:
+        return degree(expr.base) * float(min(abs(expr.exp), 10**9))
+    parts = [degree(argument) for argument in expr.args]
+    if expr.is_Mul:
+        return sum(parts)
+    if not any(parts):
+        return int(expr.is_Symbol)
+    return max(1, *parts)
+
+
+def require_small(expr: sp.Basic) -> None:
+    """Check an expression that SymPy has already built."""
+    level, depth = {expr}, 0
+    while level:
+        depth += 1
+        # One bracket of text holds up to a function, a sum, a product and a power.
+        require(depth / 4, NESTING, "The nesting")
+        for part in level:
+            if part.is_Rational:
+                require(digits(part), DIGITS, "The number of digits in a number")
+        level = {argument for part in level for argument in part.args}

@@ -1,0 +1,118 @@
+"""The named transforms, as plain SymPy. `npnsym.transforms` is their public face."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import sympy as sp
+
+from npnsym.errors import InputError, brief
+
+
+def relu(x: sp.Expr) -> sp.Expr:
+    """max(x, 0)."""
+    return sp.Max(x, 0)
+
+
+def leaky_relu(x: sp.Expr, a: sp.Expr = sp.S.One / 100) -> sp.Expr:
+    """x where x > 0, and a x elsewhere."""
+    return sp.Piecewise((x, x > 0), (a * x, True))
+
+
+def elu(x: sp.Expr, a: sp.Expr = sp.S.One) -> sp.Expr:
+    """x where x > 0, and a (exp(x) - 1) elsewhere."""
+    return sp.Piecewise((x, x > 0), (a * (sp.exp(x) - 1), True))
+
+
+def Phi(x: sp.Expr) -> sp.Expr:
+    """The standard normal distribution function."""
+    return (1 + sp.erf(x / sp.sqrt(2))) / 2
+
+
+def phi(x: sp.Expr) -> sp.Expr:
+    """The standard normal density."""
+    return sp.exp(-(x**2) / 2) / sp.sqrt(2 * sp.pi)
+
+
+def gelu(x: sp.Expr) -> sp.Expr:
+    """x Phi(x)."""
+    return x * Phi(x)
+
+
+def sigmoid(x: sp.Expr) -> sp.Expr:
+    """1 / (1 + exp(-x))."""
+    return 1 / (1 + sp.exp(-x))
+
+
+def silu(x: sp.Expr) -> sp.Expr:
+    """x sigmoid(x)."""
+    return x * sigmoid(x)
+
+
+def softplus(x: sp.Expr) -> sp.Expr:
+    """log(1 + exp(x))."""
+    return sp.log(1 + sp.exp(x))
+
+
+def softsign(x: sp.Expr) -> sp.Expr:
+    """x / (1 + |x|)."""
+    return x / (1 + sp.Abs(x))
+
+
+def mish(x: sp.Expr) -> sp.Expr:
+    """x tanh(softplus(x))."""
+    return x * sp.tanh(softplus(x))
+
+
+def step(x: sp.Expr) -> sp.Expr:
+    """0 where x < 0 and 1 where x > 0; at 0 it is 1/2."""
+    return sp.Heaviside(x)
+
+
+def clip(x: sp.Expr, a: sp.Expr, b: sp.Expr) -> sp.Expr:
+    """x, held between a and b."""
+    if (a - b).is_positive:
+        raise InputError(f"clip needs a <= b, and has {brief(a)} > {brief(b)}. Swap them.")
+    return sp.Min(sp.Max(x, a), b)
+
+
+def hardswish(x: sp.Expr) -> sp.Expr:
+    """x clip(x + 3, 0, 6) / 6."""
+    return x * clip(x + 3, sp.S.Zero, sp.Integer(6)) / 6
+
+
+def soft_threshold(x: sp.Expr, a: sp.Expr) -> sp.Expr:
+    """sign(x) max(|x| - a, 0)."""
+    return sp.sign(x) * sp.Max(sp.Abs(x) - a, 0)
+
+
+def huber(x: sp.Expr, a: sp.Expr = sp.S.One) -> sp.Expr:
+    """x^2 / 2 where |x| <= a, and a (|x| - a/2) elsewhere."""
+    return sp.Piecewise((x**2 / 2, sp.Abs(x) <= a), (a * (sp.Abs(x) - a / 2), True))
+
+
+def signed_power(x: sp.Expr, a: sp.Expr) -> sp.Expr:
+    """sign(x) |x|^a."""
+    return sp.sign(x) * sp.Abs(x) ** a
+
+
+def cbrt(x: sp.Expr) -> sp.Expr:
+    """The real cube root."""
+    return signed_power(x, sp.S.One / 3)
+
+
+def quantize(x: sp.Expr, thresholds: Sequence[sp.Expr], levels: Sequence[sp.Expr]) -> sp.Expr:
+    """levels[k] where thresholds[k - 1] <= x < thresholds[k]."""
+    if len(levels) != len(thresholds) + 1:
+        raise InputError(
+            f"quantize has {len(thresholds)} thresholds and {len(levels)} levels. "
+            "Give one level more than there are thresholds."
+        )
+    if any((upper - lower).is_nonpositive for lower, upper in pairwise(thresholds)):
+        raise InputError(f"The thresholds {brief(list(thresholds))} must increase. Sort them.")
+    return sp.Piecewise(*zip(levels, [*(x < threshold for threshold in thresholds), True]))
+
+
+TRANSFORMS = (
+    *(relu, leaky_relu, elu, gelu, silu, softplus, softsign, sigmoid, mish, step, clip),
+    *(hardswish, soft_threshold, huber, Phi, phi, cbrt, signed_power, quantize),
+)

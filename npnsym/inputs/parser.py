@@ -1,0 +1,336 @@
+"""A small grammar for mathematics as people type it. Nothing here reaches `eval`."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from decimal import Decimal
+from difflib import get_close_matches
+from typing import Any
+
+import sympy as sp
+from sympy.logic.boolalg import Boolean
+
+from npnsym import symbols
+from npnsym.arithmetic.context import exclusive
+from npnsym.errors import InputError, PrecisionError, brief
+from npnsym.inputs import limits, vocabulary
+from npnsym.inputs.tokens import Token, error_at, tokenize
+from npnsym.inputs.vocabulary import CONSTANTS, FUNCTIONS, GREEK, function_named
+
+_CLOSING = {"(": ")", "[": "]", "{": "}"}
+_RELATIONS = {"<": sp.Lt, "<=": sp.Le, ">": sp.Gt, ">=": sp.Ge, "==": sp.Eq, "!=": sp.Ne}
+_OPERAND_STARTS = {"number", "name", r"\frac", *_CLOSING}
+# These name a parameter unless a bracket follows: sin(x + phi), but phi(x).
+_ALSO_PARAMETERS = {"gamma", "Gamma", "phi", "step"}
+
+
+@exclusive
+def parse(text: str, *, positive: Iterable[str] | str = ()) -> sp.Expr:
+    """Read text as a SymPy expression, without executing it.
+
+    Parameters are real symbols, or positive ones where `positive` names them.
+
+    >>> parse("2x² − sin a x")
+    2*x**2 - sin(a*x)
+    >>> parse("sqrt(c^2) x", positive=["c"])
+    c*x
+    """
+    if not isinstance(text, str):
+        raise InputError(f"parse reads text, and was given {brief(repr(text))}. Pass a string.")
+    names = re.findall(r"[^\s,]+", positive) if isinstance(positive, str) else map(str, positive)
+    positive_names = [GREEK.get(name, name) for name in names]
+    if "x" in positive_names:
+        raise InputError("x takes every real value, so it cannot be positive. List parameters.")
+    return read_text(text, {name: sp.Symbol(name, positive=True) for name in positive_names})
+
+
+def read_text(text: str, known: dict[str, sp.Symbol]) -> sp.Expr:
+    """`parse`, with the names in `known` standing for those symbols."""
+    parser = _Parser(text, {**symbols.BY_NAME, **known})
+    if len(parser.tokens) == 2 and parser.at_function():
+        return parser.guarded(
+            parser.next, vocabulary.apply, function_named(parser.next.text), [symbols.x]
+        )
+    expr = parser.number_from(parser.condition)
+    if parser.next.kind != "end":
+        raise parser.error(parser.next, f"Unexpected {parser.next.text!r}.")
+    return expr
+
+
+def decimal(value: Decimal) -> sp.Rational:
+    if not value.is_finite():
+        raise InputError(f"{value} is not a finite number. Give a finite one.")
+    _, digits, exponent = value.as_tuple()
+    length = max(len(digits), abs(int(exponent)), len(digits) + int(exponent))
+    limits.require(length, limits.DIGITS, "The number of digits in a number")
+    return sp.Rational(*value.as_integer_ratio())
+
+
+class _Parser:
+    """Recursive descent: one method for each level of precedence, loosest first."""
+
+    def __init__(self, text: str, known: dict[str, sp.Symbol]) -> None:
+        self.text, self.known = text, known
+        self.tokens = tokenize(text)
+        self.index = self.depth = 0
+        self.in_bars = False
+
+    @property
+    def next(self) -> Token:
+        return self.tokens[self.index]
+
+    def take(self, *kinds: str) -> Token | None:
+        if self.next.kind not in kinds:
+            return None
+        self.index += 1
+        return self.tokens[self.index - 1]
+
+    def error(self, token: Token, message: str) -> InputError:
+        return error_at(self.text, token.place, message)
+
+    def guarded(self, token: Token, build: Callable[..., Any], *arguments: Any) -> Any:
+        """SymPy refuses bad arguments in many ways; each becomes an error at the token."""
+        try:
+            return build(*arguments)
+        except (TypeError, ValueError, ArithmeticError, AttributeError, PrecisionError) as error:
+            reason = str(error) if isinstance(error, InputError) else "Check its arguments."
+            raise self.error(token, f"Cannot apply {brief(token.text, 20)!r}. {reason}") from None
+
+    @contextmanager
+    def nested(self, in_bars: bool) -> Iterator[None]:
+        outer, self.in_bars = self.in_bars, in_bars
+        self.depth += 1
+        limits.require(self.depth, limits.NESTING, "The nesting")
+        yield
+        self.in_bars = outer
+        self.depth -= 1
+
+    def number_from(self, level: Callable[[], Any]) -> sp.Expr:
+        token = self.next
+        return self.as_number(level(), token)
+
+    def as_number(self, value: Any, token: Token) -> sp.Expr:
+        if not isinstance(value, sp.Expr):
+            hint = "Piecewise((1, condition), (0, True))" if isinstance(value, Boolean) else "one"
+            raise self.error(token, f"A number is needed here. Write {hint}.")
+        return value
+
+    def condition(self) -> Any:
+        """Relations joined by `&` and `|`; `&` binds tighter."""
+        groups = [[self.relation()]]
+        while _is_condition(groups[-1][-1]) and (token := self.take("&", "|", "or")):
+            if token.kind != "&":
+                groups.append([])
+            groups[-1].append(self.relation())
+            if not _is_condition(groups[-1][-1]):
+                raise self.error(token, "A condition must follow.")
+        first = groups[0][0]
+        return sp.Or(*(sp.And(*group) for group in groups)) if _is_condition(first) else first
+
+    def relation(self) -> Any:
+        if token := self.take("~"):
+            with self.nested(self.in_bars):
+                return self.guarded(token, vocabulary.apply, sp.Not, [self.relation()])
+        left, links = self.sum(), []
+        while token := self.take(*_RELATIONS):
+            right = self.number_from(self.sum)
+            links.append(
+                self.guarded(token, _RELATIONS[token.kind], self.as_number(left, token), right)
+            )
+            left = right
+        return sp.And(*links) if links else left
+
+    def sum(self) -> Any:
+        first = self.next
+        terms = [self.product()]
+        while self.next.kind in ("+", "-"):
+            terms.append(self.number_from(self.product))
+        if len(terms) == 1:
+            return terms[0]
+        self.as_number(terms[0], first)
+        return self.guarded(first, vocabulary.checked, sp.Add(*terms))
+
+    def product(self) -> Any:
+        first = self.next
+        value = self.signed()
+        if not isinstance(value, sp.Expr):
+            return value
+        factors, divided = [value], False
+        while (token := self.take("*", "/")) or self.at_operand():
+            if not token:
+                self.refuse_unclear_product(divided)
+            factor = self.number_from(self.signed)
+            divided = token is not None and token.kind == "/"
+            factors.append(
+                self.guarded(token or first, vocabulary.checked, 1 / factor) if divided else factor
+            )
+        length = sum(limits.digits(n) for f in factors if (n := f.as_coeff_Mul()[0]).is_Rational)
+        limits.require(length, limits.DIGITS, "The number of digits in a product")
+        return self.guarded(first, vocabulary.checked, sp.Mul(*factors))
+
+    def at_operand(self) -> bool:
+        return self.next.kind in _OPERAND_STARTS or (self.next.kind == "|" and not self.in_bars)
+
+    def at_function(self) -> bool:
+        token = self.next
+        if token.kind != "name" or not function_named(token.text):
+            return False
+        return token.text not in _ALSO_PARAMETERS or self.tokens[self.index + 1].kind in _CLOSING
+
+    def refuse_unclear_product(self, divided: bool) -> None:
+        token, before = self.next, self.tokens[self.index - 1]
+        if divided:
+            message = "Ambiguous: is this above or below the line? Write a/(b*c) or (a/b)*c."
+            raise self.error(token, message)
+        if token.kind == "number" and before.kind in ("number", "name"):
+            raise self.error(token, "An operator is missing before this number.")
+        if token.kind == before.kind == "|":
+            return
+        if token.kind == "|" and self.tokens[self.index + 1].kind in ("+", "-"):
+            raise self.error(token, "Ambiguous: does this bar open or close? Write abs(...).")
+
+    def signed(self) -> Any:
+        signs = ""
+        while token := self.take("+", "-"):
+            signs += token.kind
+        if not signs:
+            return self.power()
+        return (-1) ** signs.count("-") * self.number_from(self.power)
+
+    def power(self) -> Any:
+        first = self.next
+        value = self.atom()
+        while token := self.take("!"):
+            function = sp.factorial2 if self.take("!") else sp.factorial
+            value = self.guarded(token, vocabulary.apply, function, [value])
+        if token := self.take("^"):
+            base = self.as_number(value, first)
+            value = self.guarded(token, vocabulary.power, base, self.exponent())
+            self.refuse_unclear_exponent(base)
+        return value
+
+    def exponent(self) -> sp.Expr:
+        with self.nested(self.in_bars):
+            return self.number_from(self.signed)
+
+    def refuse_unclear_exponent(self, base: sp.Expr) -> None:
+        """e^2x and x^1/3 are typed for e^(2x) and x^(1/3) as often as for what they say."""
+        last, token = self.tokens[self.index - 1], self.next
+        runs_on = token.kind == "name" and not token.spaced and not self.at_function()
+        if last.kind == "number" and (
+            (runs_on and (base.is_number or token.text != "e"))
+            or (last.text == "1" and token.kind == "/" and self.tokens[self.index - 2].kind == "^")
+        ):
+            raise self.error(token, "Ambiguous: is this part of the exponent? Add brackets.")
+
+    def atom(self) -> Any:
+        token = self.next
+        if self.at_function():
+            return self.call()
+        if self.take("number"):
+            return self.guarded(token, lambda: decimal(Decimal(token.text)))
+        if self.take("name"):
+            return self.name(token)
+        if token.kind in _CLOSING:
+            items = self.bracketed()
+            is_list = len(items) != 1 or self.tokens[self.index - 2].kind == ","
+            return items if is_list else items[0]
+        if self.take(r"\frac"):
+            with self.nested(False):
+                above, below = self.number_from(self.atom), self.number_from(self.atom)
+            return self.guarded(token, vocabulary.checked, above / below)
+        if self.take("|"):
+            with self.nested(True):
+                inside = self.number_from(self.sum)
+            if not self.take("|"):
+                raise self.error(token, "This bar is never closed.")
+            return self.guarded(token, sp.Abs, inside)
+        found = f"{token.text!r}" if token.text else "the end of the text"
+        raise self.error(token, f"Expected a number, a name or a bracket, and found {found}.")
+
+    def bracketed(self) -> tuple[Any, ...]:
+        opening = self.next
+        closing = _CLOSING[opening.kind]
+        self.index += 1
+        items = []
+        with self.nested(False):
+            while self.next.kind != closing:
+                items.append(self.condition())
+                if not self.take(","):
+                    break
+        if not self.take(closing):
+            raise self.error(self.next, f"Expected {closing!r}, to close {opening.text!r}.")
+        return tuple(items)
+
+    def name(self, token: Token) -> Any:
+        name, following = token.text, self.next
+        if name in self.known:
+            return self.known[name]
+        if name in CONSTANTS:
+            return CONSTANTS[name]
+        stem = name.partition("_")[0].rstrip("0123456789")
+        is_word = len(stem) > 1 and stem not in GREEK.values()
+        if (following.kind == "(" and not following.spaced) or (
+            is_word and (self.at_operand() or len(self.tokens) == 2)
+        ):
+            close = get_close_matches(name.lower(), FUNCTIONS, n=1)
+            guess = f" Did you mean {close[0]}?" if close else ""
+            product = f"If it is a parameter, write {brief(name, 20)}*(...)."
+            raise self.error(token, f"Unknown function {brief(name, 20)!r}.{guess} {product}")
+        if name == "i" or name.lower() == "nan":
+            raise self.error(
+                token, f"{name!r} is not a real number. Give a parameter another name."
+            )
+        if is_word and len(stem) <= 3 and "x" in stem or re.fullmatch("x[0-9]+", name):
+            message = f"Ambiguous: is {name!r} one name, or a product or power? Write * or ^."
+            raise self.error(token, message)
+        if (
+            is_word
+            and name[-1] == "x"
+            and (name[:-1] in GREEK.values() or function_named(name[:-1]))
+        ):
+            raise self.error(token, f"Ambiguous: is {name!r} one name? Put a space before the x.")
+        return sp.Symbol(name, real=True)
+
+    def call(self) -> Any:
+        token = self.next
+        self.index += 1
+        exponent = None
+        if caret := self.take("^"):
+            with self.nested(False):
+                exponent = None if self.next.kind == "-" else self.number_from(self.atom)
+            if exponent is None or exponent.is_negative:
+                raise self.error(
+                    caret, "Ambiguous: an inverse or a reciprocal? Write asin or 1/sin."
+                )
+        arguments: Any = (
+            self.bracketed() if self.next.kind in _CLOSING else [self.bare_argument(token)]
+        )
+        function = function_named(token.text)
+        if token.text.lower().startswith("quanti"):
+            arguments = [
+                *arguments[:1],
+                *(a if isinstance(a, tuple) else (a,) for a in arguments[1:]),
+            ]
+        value = self.guarded(token, vocabulary.apply, function, arguments)
+        return value if exponent is None else self.guarded(token, vocabulary.power, value, exponent)
+
+    def bare_argument(self, function: Token) -> sp.Expr:
+        """In `sin 2x cos x` the argument runs up to the next function or operator."""
+        with self.nested(self.in_bars):
+            factors = [self.number_from(self.signed)]
+            while self.next.kind in ("name", "number") and not self.at_function():
+                self.refuse_unclear_product(False)
+                factors.append(self.number_from(self.power))
+        argument, token = sp.Mul(*factors), self.next
+        is_root = function.text in ("sqrt", "cbrt")
+        over_number = token.kind == "/" and self.tokens[self.index + 1].text != "x"
+        times_more = token.kind in ("*", "(") and not argument.has(symbols.x)
+        if len(factors) > 1 if is_root else over_number or times_more:
+            message = f"Ambiguous: where does the argument of {function.text} end? Add brackets."
+            raise self.error(function, message)
+        return argument
+
+
+def _is_condition(value: Any) -> bool:
+    return isinstance(value, Boolean) and not isinstance(value, sp.Expr)

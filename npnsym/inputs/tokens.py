@@ -1,0 +1,88 @@
+"""Text to tokens, with typographic signs and common LaTeX read as their plain spellings."""
+
+import re
+from typing import NamedTuple
+
+from npnsym.errors import InputError, brief
+from npnsym.inputs import limits
+from npnsym.inputs.vocabulary import CONSTANTS, FUNCTIONS, GREEK, function_named
+
+_RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺ˣ", "0123456789-+x")
+_LOWERED = str.maketrans("₀₁₂₃₄₅₆₇₈₉ᵢⱼ", "0123456789ij")
+_FRACTIONS = {"½": "12", "⅓": "13", "⅔": "23", "¼": "14", "¾": "34"}
+_SPELLINGS = {
+    **dict.fromkeys("−–‐‑", "-"),
+    **dict.fromkeys(["×", "·", "⋅", "∗", "∙", r"\cdot", r"\times"], "*"),
+    **dict.fromkeys([r"\lvert", r"\rvert", r"\vert", "∣"], "|"),
+    **dict.fromkeys(["≤", r"\le", r"\leq"], "<="),
+    **dict.fromkeys(["≥", r"\ge", r"\geq"], ">="),
+    **{"**": "^", "÷": "/", "⁄": "/", "≠": "!=", "（": "(", "）": ")", "and": "&", "or": "or"},
+    **dict.fromkeys([r"\frac", r"\dfrac", r"\tfrac"], r"\frac"),
+}
+_NAMES = {**GREEK, "µ": "mu", "∞": "oo", "√": "sqrt", "∛": "cbrt", "ℯ": "e", "𝑥": "x"}
+_TOKEN = re.compile(
+    r"""(?P<space>(?:[\s$\u200b\ufeff]|\\[,;!\ ]|\\(?:left|right)(?![A-Za-z])
+        |(?<![\w.])(?:np|numpy|sp|sympy|math|ns|ns\.transforms)\.(?=[A-Za-z]+\b(?!\.)|\w+\())+)
+    |(?P<number>(?:[0-9]+(?:_[0-9]{3})*\.?[0-9]*|\.[0-9]+)(?:[eE][-+−]?[0-9]+)?)
+    |\\(?:operatorname|mathrm|text)\{(?P<upright>[A-Za-z]+)\}
+    |(?P<name>(?:\\?[A-Za-z][A-Za-z0-9]*|[GREEK])(?:_\{[A-Za-z0-9]+\}|_[A-Za-z0-9]+|[₀-₉ᵢⱼ]+)*)
+    |(?P<raised>[⁻⁺]?(?:[⁰¹²³⁴⁵⁶⁷⁸⁹]+|ˣ))
+    |(?P<other>\*\*|[<>=!]=|.)""".replace("GREEK", "".join(GREEK) + "µ"),
+    re.VERBOSE | re.DOTALL,
+)
+_OPERATORS = {*"+-*/^()[]{},|&~!<>", "<=", ">=", "==", "!=", "or", r"\frac"}
+# What may be written with no sign between: xsin(x), xe^x, sinx.
+_WORD = re.compile("|".join(sorted([*FUNCTIONS, "pi", "x", "e"], key=len, reverse=True)))
+
+
+class Token(NamedTuple):
+    kind: str  # "number", "name", "end", or the operator itself
+    text: str
+    place: int
+    spaced: bool
+
+
+def error_at(text: str, place: int, message: str) -> InputError:
+    start = max(0, place - 40)
+    excerpt = brief(text[start : start + 70])
+    caret = " " * (place - start) + "^"
+    return InputError(f"{message}\n    {excerpt}\n    {caret} (character {place + 1})")
+
+
+def tokenize(text: str) -> list[Token]:
+    limits.require(len(text), limits.LENGTH, "The length of the text")
+    tokens: list[Token] = []
+    spaced = False
+    for match in _TOKEN.finditer(text):
+        if match.lastgroup != "space":
+            pieces = _read(match.lastgroup, match[match.lastgroup or 0])
+            if not pieces:
+                hint = " Give the right-hand side alone." if match[0] == "=" else ""
+                raise error_at(text, match.start(), f"Cannot read {match[0]!r}.{hint}")
+            for kind, word in pieces:
+                tokens.append(Token(kind, word, match.start(), spaced))
+                spaced = False
+        spaced = match.lastgroup == "space"
+    return [*tokens, Token("end", "", len(text), True)]
+
+
+def _read(group: str | None, word: str) -> list[tuple[str, str]]:
+    word = _SPELLINGS.get(word, word)
+    if word in _OPERATORS:
+        return [(word, word)]
+    if group == "number":
+        return [("number", word.replace("−", "-"))]
+    if group == "raised" or word in _FRACTIONS:
+        plain = f"^({word.translate(_RAISED)})" if group == "raised" else "/".join(_FRACTIONS[word])
+        return [token[:2] for token in tokenize(plain if group == "raised" else f"({plain})")[:-1]]
+    if group == "other" and word not in _NAMES:
+        return []
+    name = re.sub("[₀-₉ᵢⱼ]+", lambda low: "_" + low[0].translate(_LOWERED), word)
+    name = _NAMES.get(name[0], name[0]) + re.sub("[{}]", "", name[1:])
+    if name.startswith("\\"):
+        name = name[1:]
+        known = name.partition("_")[0] in (*GREEK.values(), *CONSTANTS) or function_named(name)
+        return [("name", name)] if known else []
+    words = _WORD.findall(name)
+    glued = "x" in words and "".join(words) == name and "xx" not in name
+    return [("name", part) for part in (words if glued else [name])]

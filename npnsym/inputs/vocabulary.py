@@ -1,0 +1,139 @@
+"""The fixed table of names that text may use, and guarded ways to apply them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import sympy as sp
+from mpmath import libmp
+from sympy.logic.boolalg import Boolean
+
+from npnsym.arithmetic import balls
+from npnsym.arithmetic.program import constant
+from npnsym.errors import InputError, PrecisionError
+from npnsym.inputs import limits, named
+
+GREEK = dict(
+    zip(
+        "αβγδεϵζηθικλμνξπρστυφϕχψωΓΔΘΛΣΦΨΩ",
+        "alpha beta gamma delta epsilon epsilon zeta eta theta iota kappa lambda mu nu xi pi rho "
+        "sigma tau upsilon phi phi chi psi omega Gamma Delta Theta Lambda Sigma Phi Psi "
+        "Omega".split(),
+    )
+)
+CONSTANTS = {
+    **{"e": sp.E, "E": sp.E, "pi": sp.pi, "Pi": sp.pi, "PI": sp.pi, "I": sp.I},
+    **{"oo": sp.oo, "inf": sp.oo, "infty": sp.oo, "EulerGamma": sp.EulerGamma},
+    **{"True": sp.true, "true": sp.true, "False": sp.false, "false": sp.false},
+}
+
+_SYMPY_NAMES = (
+    "sin cos tan cot sec csc sinh cosh tanh coth sech csch asin acos atan acot atan2 asinh acosh "
+    "atanh sinc exp log sqrt erf erfc erfi erfinv Abs sign Heaviside Max Min Piecewise floor "
+    "ceiling frac Mod gamma loggamma digamma polygamma factorial factorial2 binomial besselj "
+    "besseli airyai Si Shi LambertW fresnels fresnelc hermite hermite_prob hyper "
+    "And Or Not Eq Ne"
+)
+_ALIASES = (
+    "ln=log arcsin=asin arccos=acos arctan=atan arctan2=atan2 arccot=acot arcsinh=asinh "
+    "arsinh=asinh arccosh=acosh arcosh=acosh arctanh=atanh artanh=atanh sgn=sign signum=sign "
+    "absolute=abs fabs=abs maximum=max minimum=min ceil=ceiling expit=sigmoid logistic=sigmoid "
+    "swish=silu ndtr=Phi gammaln=loggamma quantise=quantize clamp=clip hard_swish=hardswish "
+    "leakyrelu=leaky_relu softshrink=soft_threshold"
+)
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **{name.lower(): getattr(sp, name) for name in _SYMPY_NAMES.split()},
+    **{function.__name__: function for function in named.TRANSFORMS},
+    "square": lambda u: u**2,
+    "negative": lambda u: -u,
+    "reciprocal": lambda u: 1 / u,
+    "exp2": lambda u: power(sp.Integer(2), u),
+    "expm1": lambda u: sp.exp(u) - 1,
+    "log1p": lambda u: sp.log(1 + u),
+    "log2": lambda u: sp.log(u, 2),
+    "log10": lambda u: sp.log(u, 10),
+    "log_expit": lambda u: -named.softplus(-u),
+    "round": lambda u: sp.floor(u + sp.S.Half),
+    "trunc": lambda u: sp.sign(u) * sp.floor(sp.Abs(u)),
+    "j0": lambda u: sp.besselj(0, u),
+    "j1": lambda u: sp.besselj(1, u),
+    "i0": lambda u: sp.besseli(0, u),
+    "pow": lambda u, v: power(u, v),
+    "rational": lambda p, q=sp.S.One: p / q,
+}
+FUNCTIONS |= {a: FUNCTIONS[b] for a, b in (pair.split("=") for pair in _ALIASES.split())}
+FUNCTIONS["rint"] = FUNCTIONS["round"]
+
+_CONNECTIVES = (sp.And, sp.Or, sp.Not)
+_WITH_LISTS = (sp.Piecewise, sp.hyper, named.quantize)
+# SymPy works these out in full at an integer, and the cost grows with that integer.
+_EXPANDING = (
+    *(sp.gamma, sp.loggamma, sp.digamma, sp.polygamma, sp.factorial, sp.factorial2),
+    *(sp.binomial, sp.hermite, sp.hermite_prob, sp.besselj, sp.besseli),
+)
+_EXPONENTIAL = (
+    *(sp.exp, sp.sinh, sp.cosh, sp.erfi, sp.Shi, sp.airyai, FUNCTIONS["expm1"]),
+    *(named.softplus, named.sigmoid, named.silu, named.mish, named.elu),
+)
+_LARGEST_EXPONENT = 10**6
+
+
+def function_named(name: str) -> Callable[..., Any] | None:
+    """Case is free, but for Phi and phi."""
+    return FUNCTIONS.get(name) or FUNCTIONS.get(name.lower())
+
+
+def apply(function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+    """Call a function of the table, unless its arguments are of the wrong kind or too large."""
+    wanted = Boolean if function in _CONNECTIVES else sp.Expr
+    if function not in _WITH_LISTS and not all(isinstance(a, wanted) for a in arguments):
+        raise InputError(f"It takes {'numbers' if wanted is sp.Expr else 'conditions'}.")
+    if function in _EXPANDING:
+        for argument in arguments:
+            limits.require(_magnitude(argument), limits.DEGREE * 2, "An argument")
+    if function in _EXPONENTIAL:
+        for argument in arguments:
+            _require_small_exponent(argument)
+    return checked(function(*arguments))
+
+
+def power(base: sp.Expr, exponent: sp.Expr) -> sp.Expr:
+    if base is sp.E:
+        return apply(sp.exp, [exponent])
+    if exponent.is_Rational:
+        limits.require(limits.degree(base) * _magnitude(exponent), limits.DEGREE, "The degree")
+    numbers = [*base.atoms(sp.Rational), *(sp.Integer(3) for _ in base.atoms(sp.NumberSymbol))]
+    length = max(map(limits.digits, numbers), default=0)
+    free = exponent.as_independent(*exponent.free_symbols, as_Add=True)[0]
+    limits.require(length * _magnitude(free), limits.DIGITS, "The number of digits in a power")
+    _require_small_exponent(exponent)
+    if exponent.is_Rational and not exponent.is_Integer:
+        limits.require(length, limits.DIGITS // 10, "The number of digits under a root")
+    return checked(base**exponent)
+
+
+def checked(value: Any) -> Any:
+    if isinstance(value, sp.Expr):
+        coefficient = value.as_coeff_Mul()[0]
+        if coefficient.is_Rational:
+            limits.require(limits.digits(coefficient), limits.DIGITS, "The number of digits")
+        if value in (sp.nan, sp.zoo):
+            raise InputError("That has no value (as with 1/0).")
+    return value
+
+
+def _require_small_exponent(exponent: sp.Expr) -> None:
+    """A huge negative exponent is harmless, unless SymPy turns it into an exact power."""
+    for term in sp.Add.make_args(exponent):
+        if term.has(sp.log) and term.is_Mul:
+            limits.require(_magnitude(term.as_coeff_Mul()[0]), limits.DIGITS, "A power")
+        limits.require(_magnitude(term), _LARGEST_EXPONENT, "A constant exponent")
+
+
+def _magnitude(value: sp.Expr) -> float:
+    """|value| for a real number, and 0 for anything else."""
+    if value.free_symbols:
+        return 0
+    try:
+        return abs(float(libmp.to_float(constant(value, 20, most=64)[0])))
+    except (balls.Undefined, PrecisionError):
+        return 0

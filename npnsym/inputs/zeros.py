@@ -1,0 +1,135 @@
+"""The real zeros of an expression in x, found exactly from its structure where that is possible."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import sympy as sp
+
+from npnsym.arithmetic.program import sign_of
+from npnsym.errors import InputError, brief
+from npnsym.symbols import x
+
+_SIGN_PRESERVING = (sp.Abs, sp.sign, sp.sinh, sp.tanh, sp.atan, sp.asinh, sp.erf)
+# A monotone function's inverse, and the open range of its values.
+_INVERSES = {
+    sp.exp: (sp.log, 0, None),
+    sp.log: (sp.exp, None, None),
+    sp.sinh: (sp.asinh, None, None),
+    sp.asinh: (sp.sinh, None, None),
+    sp.tanh: (sp.atanh, -1, 1),
+    sp.erf: (sp.erfinv, -1, 1),
+    sp.atan: (sp.tan, -sp.pi / 2, sp.pi / 2),
+}
+
+
+class Zeros(NamedTuple):
+    points: tuple[sp.Expr, ...] = ()
+    lattices: tuple[tuple[sp.Expr, sp.Expr], ...] = ()  # start + k step, for every integer k
+    unsolved: tuple[sp.Expr, ...] = ()  # factors whose zeros must be searched for
+
+
+def decided_sign(expr: sp.Expr) -> int:
+    """The sign of `expr`, or an error that names the assumption that would decide it."""
+    sign = sign_of(expr)
+    if sign is None:
+        sign = sign_of(sp.expand(expr))
+    if sign is None:
+        sign = sign_of(sp.factor(expr))
+    if sign is not None:
+        return sign
+    core = expr.as_content_primitive()[1]
+    core = -core if core.could_extract_minus_sign() else core
+    text = brief(str(core).replace("_", "", 1) if core.is_Dummy else core)
+    if core.is_Symbol:
+        remedy = f"Declare it: parse(text, positive=['{text}']) or Symbol('{text}', positive=True)."
+    else:
+        remedy = f"Assume {text} > 0 (or < 0) by writing f with a positive symbol for it."
+    raise InputError(f"The pieces of f depend on the sign of {text}, which is unknown. {remedy}")
+
+
+def linear(expr: sp.Expr) -> tuple[sp.Expr, sp.Expr] | None:
+    """The slope and intercept of `expr`, if it is a line."""
+    if expr == x:
+        return sp.S.One, sp.S.Zero
+    if not expr.has_free(x):
+        return sp.S.Zero, expr
+    if expr.is_Add:
+        lines = [line for term in expr.args if (line := linear(term))]
+        if len(lines) == len(expr.args):
+            return sp.Add(*(a for a, _ in lines)), sp.Add(*(b for _, b in lines))
+    if expr.is_Mul:
+        scale, rest = expr.as_independent(x)
+        if not rest.is_Mul and (line := linear(rest)):
+            return scale * line[0], scale * line[1]
+    return None
+
+
+@lru_cache(maxsize=1024)
+def zeros(u: sp.Expr) -> Zeros:
+    if line := linear(u):
+        return Zeros((-line[1] / line[0],) if line[0] != 0 else ())
+    if u.is_Mul:
+        return _union(*map(zeros, u.args))
+    if u.is_Pow:
+        return Zeros() if u.exp.is_negative else zeros(u.base)
+    if isinstance(u, _SIGN_PRESERVING):
+        return zeros(u.args[0])
+    if u.is_positive or u.is_negative or isinstance(u, sp.exp | sp.cosh | sp.erfc):
+        return Zeros()
+    offset, rest = u.as_independent(x, as_Add=True)
+    scale, core = rest.as_independent(x, as_Add=False)
+    found = _level_set(core, -offset / scale)
+    if found is None and u.is_polynomial(x):
+        found = _polynomial_zeros(u)
+    return Zeros(unsolved=(u,)) if found is None else found
+
+
+def _union(*parts: Zeros) -> Zeros:
+    return Zeros(*(sum(field, ()) for field in zip(*parts)))
+
+
+def _level_set(core: sp.Expr, level: sp.Expr) -> Zeros | None:
+    """Where `core` equals `level`."""
+    if type(core) in _INVERSES:
+        inverse, least, most = _INVERSES[type(core)]
+        if (least is not None and decided_sign(level - least) <= 0) or (
+            most is not None and decided_sign(most - level) <= 0
+        ):
+            return Zeros()
+        return zeros(core.args[0] - inverse(level))
+    if isinstance(core, sp.sin | sp.cos) and (line := linear(core.args[0])):
+        if decided_sign(1 - level**2) < 0:
+            return Zeros()
+        turn = sp.pi / 2 if isinstance(core, sp.sin) else 0
+        angles = [turn + sp.acos(level), turn - sp.acos(level)]
+        period = sp.pi if level == 0 else 2 * sp.pi
+        starts = [(a - line[1]) / line[0] for a in angles[: 1 if level**2 in (0, 1) else 2]]
+        return Zeros(lattices=tuple((start, period / abs(line[0])) for start in starts))
+    base, exponent = (core.args[0], sp.S.One) if isinstance(core, sp.Abs) else core.as_base_exp()
+    if core.is_Add or not exponent.is_Rational or base == core:
+        return None
+    side = decided_sign(level)
+    if side == 0:
+        return zeros(core)
+    root = (side * level) ** (1 / exponent)
+    if exponent.is_odd and not isinstance(core, sp.Abs):
+        return zeros(base - side * root)
+    if side < 0:
+        return Zeros()
+    return _union(zeros(base - root), zeros(base + root) if exponent.is_Integer else Zeros())
+
+
+def _polynomial_zeros(u: sp.Expr) -> Zeros | None:
+    poly = sp.Poly(u, x)
+    if poly.degree() < 2:
+        return zeros(poly.as_expr())
+    if poly.degree() == 2:
+        a, b, c = poly.all_coeffs()
+        if c == 0:
+            return Zeros((c, -b / a))
+        discriminant = sp.factor(b**2 - 4 * a * c)
+        sides = {-1: (), 0: (0,), 1: (-1, 1)}[decided_sign(discriminant)]
+        return Zeros(tuple((side * sp.sqrt(discriminant) - b) / (2 * a) for side in sides))
+    if poly.domain.is_ZZ or poly.domain.is_QQ:
+        return Zeros(tuple(root for root, _ in poly.replace(x, sp.Dummy()).real_roots(False)))
+    return None

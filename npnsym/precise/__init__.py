@@ -1,0 +1,1 @@
+"""The mpmath backend. It shares no formula with the symbolic engine."""

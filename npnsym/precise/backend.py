@@ -1,0 +1,193 @@
+"""Each quantity by each numerical method, at a precision raised until the digits are right."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from math import ceil, inf
+
+import sympy as sp
+from mpmath import libmp
+
+from npnsym.arithmetic import balls
+from npnsym.arithmetic.balls import ZERO, Ball
+from npnsym.arithmetic.program import constant, refined, sign_of
+from npnsym.errors import DivergenceError, InputError, PrecisionError
+from npnsym.inputs.gaussian import STANDARD, Gaussian, Normal
+from npnsym.inputs.parity import EVEN, ODD
+from npnsym.inputs.transform import Transform
+from npnsym.precise import conditioning, grid, hermite, line, taylor
+from npnsym.precise.amplitude import HALF, Amplitude
+from npnsym.precise.budget import Budget
+from npnsym.precise.factor import Factor
+from npnsym.precise.outcome import Outcome
+from npnsym.precise.power_series import PowerSeries
+from npnsym.precise.survey import Vanishing
+from npnsym.symbols import x
+
+QUANTITIES = ("tau", "product_moment", "kappa", "lam", "expectation", "variance")
+SERIES = ("moments", "taylor", "hermite")
+MOST_CANCELLED_BITS = 1400
+
+_FEW_TERMS = 12  # up to which the Hermite series beats quadrature
+_QUICK_WORK = 1.5e6  # for a series that quadrature can replace
+_GENTLE_SLOPE = 8  # up to which the Taylor series is the quickest
+
+
+def compute(
+    quantity: str,
+    f: Transform,
+    g: Transform,
+    gaussian: Gaussian,
+    bits: int,
+    budget: Budget,
+    method: str = "auto",
+    order: int | None = None,
+    cancelled: int = MOST_CANCELLED_BITS,
+    patient: bool = True,
+) -> Outcome:
+    """`bits` right bits, unless the value is lost in over `cancelled` bits of cancellation.
+
+    Besides the public methods there are "series", the quickest of the three, and "tanh-sinh", a
+    second quadrature with its own rule and order of integration. Unless `patient`, a Hermite
+    series that would take seconds is refused.
+    """
+    outcomes = []
+
+    def attempt(prec: int) -> Ball:
+        run = _Run(method, order, 8 * ceil(prec / 8), budget, patient)
+        outcomes.append(outcome := run.quantity(quantity, f, g, gaussian))
+        if order is None:
+            return outcome.ball
+        # More precision cannot shorten a truncation's tail.
+        return outcome.ball[0], outcome.rounding if outcome.ball[0][1] else balls.EXACT
+
+    refined(attempt, bits, most=32 + cancelled)
+    return outcomes[-1]
+
+
+def hermite_moment(f: Transform, normal: Normal, k: int, bits: int, budget: Budget) -> Ball:
+    """E f(X) He_k(Z), where Z is X standardised, by one quadrature at `bits` bits."""
+    return _Run("quadrature", None, bits, budget, True).projection(f, normal, k).ball
+
+
+@dataclass(frozen=True)
+class _Run:
+    method: str
+    order: int | None
+    bits: int
+    budget: Budget
+    patient: bool
+
+    def quantity(self, name: str, f: Transform, g: Transform, gaussian: Gaussian) -> Outcome:
+        if name == "expectation":
+            return self.projection(f, gaussian.first, 0)
+        if name == "lam":
+            first = self.projection(f, STANDARD, 1)
+            return self._product(first, first if g == f else self.projection(g, STANDARD, 1))
+        if name in ("kappa", "variance"):
+            g, gaussian = f, Gaussian.twice(STANDARD if name == "kappa" else gaussian.first)
+        f.require_moment(2, gaussian.first)
+        g.require_moment(2, gaussian.second)
+        centred = name != "product_moment"
+        if gaussian.cov != 0 and f.expr.has_free(x) and g.expr.has_free(x):
+            try:
+                return self._pair(f, g, gaussian, centred)
+            except Vanishing as nothing:
+                if nothing.level > balls.EXACT:
+                    raise
+                return self._exactly(ZERO)
+        if centred:
+            return self._exactly(ZERO)
+        return self._product(
+            self.projection(f, gaussian.first, 0), self.projection(g, gaussian.second, 0)
+        )
+
+    def _exactly(self, ball: Ball) -> Outcome:
+        method = {"auto": "quadrature", "series": "hermite"}.get(self.method, self.method)
+        return Outcome(ball, method, [ball[0]] * (1 + (self.order or 0)) * (method in SERIES))
+
+    def _product(self, a: Outcome, b: Outcome) -> Outcome:
+        length = max(len(a.partial_sums), len(b.partial_sums)) * bool(
+            a.partial_sums and b.partial_sums
+        )
+        padded = ([*o.partial_sums, *[o.ball[0]] * length][:length] for o in (a, b))
+        sums = [libmp.mpf_mul(p, q, self.bits) for p, q in zip(*padded)]
+        rounding = balls.multiply((a.ball[0], a.rounding), (b.ball[0], b.rounding), self.bits)[1]
+        return Outcome(balls.multiply(a.ball, b.ball, self.bits), a.method, sums, rounding)
+
+    def projection(self, f: Transform, normal: Normal, k: int) -> Outcome:
+        """E f(X) He_k(Z). The series serve k of 0 and 1."""
+        f.require_moment(1, normal)
+        if normal.var == 0 or not f.expr.has_free(x):
+            return self._exactly(ZERO if k else constant(f.value(normal.mean), self.bits))
+        weight = Transform(sp.hermite_prob_poly(k, x))
+        factors = (Factor(f, normal, centred=bool(k)), Factor(weight, STANDARD, False))
+        method = self._resolved(factors)
+        if method in ("moments", "taylor"):
+            outcome = taylor.series(
+                method, factors, sp.S.One, bool(k), self.bits, self.order, self.budget
+            )
+            return self._exactly(ZERO) if factors[0].parity == (EVEN if k else ODD) else outcome
+        ball = line.mean(factors[: k + 1], self.bits, self.budget, method == "tanh-sinh")
+        if method != "hermite":
+            return Outcome(ball, method)
+        if self.order is not None and self.order < k:
+            return Outcome((libmp.fzero, balls.reach(ball) + 1), method, [libmp.fzero])
+        return Outcome(
+            ball, method, [libmp.fzero] * k + [ball[0]] * (1 + (self.order or k) - k), ball[1]
+        )
+
+    def _resolved(self, factors: tuple[Factor, Factor], rho: sp.Expr = sp.S.One) -> str:
+        """Where the choice is ours, the cheapest method that will converge."""
+        if self.method not in ("auto", "series"):
+            return self.method
+        with suppress(DivergenceError, InputError):
+            growths = [PowerSeries(factor, self.budget).growth for factor in factors]
+            if all(g.rates == {0} and g.slope <= _GENTLE_SLOPE for g in growths):
+                return "taylor"
+        short = self.method == "series" or hermite.geometric_order(rho, self.bits) <= _FEW_TERMS
+        return "hermite" if short else "quadrature"
+
+    def _pair(self, f: Transform, g: Transform, gaussian: Gaussian, centred: bool) -> Outcome:
+        rho = gaussian.rho if sign_of(gaussian.determinant) else sp.Integer(sign_of(gaussian.cov))
+        first = Factor(f, gaussian.first, centred)
+        same = (f, gaussian.first) == (g, gaussian.second)
+        factors = first, first if same else Factor(g, gaussian.second, centred)
+        method = self._resolved(factors, rho)
+        opposite = factors[0].parity * factors[1].parity == ODD
+        if method in ("moments", "taylor"):
+            outcome = taylor.series(
+                method, factors, rho, centred, self.bits, self.order, self.budget
+            )
+            return self._exactly(ZERO) if opposite else outcome
+        if opposite:
+            return self._exactly(ZERO)
+        if method == "hermite":
+            most = inf if self.patient else _QUICK_WORK * max(1, self.bits / 200) ** 2
+            return hermite.series(*self._amplitudes(*factors), rho, centred, self.order, most)
+        if sign_of(rho) == -1:
+            factors, rho = (first, Factor(g, gaussian.second, centred, side=-1)), -rho
+        tanh_sinh = method == "tanh-sinh"
+        ball = self._quadrature(factors[:: -1 if tanh_sinh else 1], rho, centred, tanh_sinh)
+        return Outcome(ball, method)
+
+    def _amplitudes(self, f: Factor, g: Factor) -> tuple[Amplitude, Amplitude]:
+        first = Amplitude([f], HALF, self.bits, self.budget)
+        return first, first if g is f else Amplitude([g], HALF, self.bits, self.budget)
+
+    def _quadrature(
+        self, factors: tuple[Factor, ...], rho: sp.Expr, centred: bool, tanh_sinh: bool
+    ) -> Ball:
+        mean = partial(line.mean, bits=self.bits, budget=self.budget, tanh_sinh=tanh_sinh)
+        if rho == 1:
+            joint = mean(factors)
+        else:
+            f, g = self._amplitudes(*factors)
+            if not tanh_sinh and (smooth := grid.product(f, g, rho, centred)):
+                return smooth
+            joint = conditioning.product(f, g, rho, tanh_sinh)
+        if not centred or ODD in (factor.parity for factor in factors):
+            return joint
+        first = mean(factors[:1])
+        second = first if factors[1] is factors[0] else mean(factors[1:])
+        return balls.subtract(joint, balls.multiply(first, second, self.bits), self.bits)

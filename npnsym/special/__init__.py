@@ -1,0 +1,1 @@
+"""The special functions that closed forms need and SymPy lacks."""

@@ -1,0 +1,100 @@
+"""The bivariate normal distribution function, as a SymPy function."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import sympy as sp
+from mpmath import libmp
+
+from npnsym.arithmetic import balls
+from npnsym.arithmetic.balls import Ball
+from npnsym.arithmetic.context import working
+from npnsym.special import numerics
+from npnsym.special.base import Special, called
+from npnsym.special.normal import NormalCDF, density, is_zero
+
+
+class BivariateNormalCDF(Special):
+    r"""``BivariateNormalCDF(h, k, r)`` is :math:`P(X \le h, Y \le k)` at correlation r.
+
+    X and Y are standard normal. `evalf` keeps its digits in the tails, and takes complex h and k.
+
+    >>> BivariateNormalCDF(0, 0, sp.S.Half)
+    1/3
+    >>> BivariateNormalCDF(-8, -8, sp.S.Half).evalf(12)
+    1.78866054859e-21
+    """
+
+    def __new__(cls, h: Any, k: Any, r: Any, **options: Any) -> Any:
+        return super().__new__(cls, *(sp.sympify(a, strict=True) for a in (h, k, r)), **options)
+
+    @classmethod
+    def eval(cls, h: sp.Expr, k: sp.Expr, r: sp.Expr) -> sp.Expr | None:
+        if is_zero(r) or {h, k} & {sp.oo, -sp.oo}:
+            return NormalCDF(h) * NormalCDF(k)
+        if r.is_Number and abs(r) > 1:
+            return None
+        if is_zero(h) and is_zero(k):
+            return sp.S.One / 4 + sp.asin(r) / (2 * sp.pi)
+        if r.is_Number and is_zero(abs(r) - 1) and not sp.Tuple(h, k).has(sp.I):
+            gap = h - k if r > 0 else h + k
+            pair = (NormalCDF(k), NormalCDF(h)) if r > 0 else (NormalCDF(h) - NormalCDF(-k), 0)
+            return sp.Piecewise((pair[0], gap > 0), (pair[1], True))
+        return cls(k, h, r) if h.compare(k) > 0 else None
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        return slopes(*self.args, 1 - self.args[2] ** 2)[argindex - 1]
+
+    def _eval_rewrite_as_Integral(self, h: sp.Expr, k: sp.Expr, r: sp.Expr, **_: Any) -> sp.Expr:
+        t = sp.Dummy("t", real=True)
+        return NormalCDF(h) * NormalCDF(k) + sp.Integral(slopes(h, k, t, 1 - t**2)[2], (t, 0, r))
+
+    def as_real_imag(self, deep: bool = True, **_: Any) -> tuple[sp.Expr, sp.Expr]:
+        from npnsym.special.parts import ImBivariateNormalCDF, ReBivariateNormalCDF
+
+        h, k, r = self.args
+        arguments = (*h.as_real_imag(), *k.as_real_imag(), r)
+        return ReBivariateNormalCDF(*arguments), ImBivariateNormalCDF(*arguments)
+
+    def _ball(self, arguments: Sequence[Ball], prec: int) -> Ball:
+        h, k, r = arguments
+        return complex_ball((h, balls.ZERO, k, balls.ZERO, r), prec)[0]
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        h, k, r = map(printer._print, self.args)
+        return called(r"\Phi_2", [h, f"{k}; {r}"], exp)
+
+    def _pretty(self, printer: Any) -> Any:
+        return printer._helper_print_function(self.func, self.args, func_name="Phi2")
+
+
+def slopes(h: sp.Expr, k: sp.Expr, r: sp.Expr, gap: sp.Expr) -> tuple[sp.Expr, ...]:
+    """The derivatives in h, k and r, with `gap` for 1 - r^2."""
+    one = sp.S.One
+    joint = sp.exp(-(h**2 - 2 * r * h * k + k**2) / (2 * gap)) / (2 * sp.pi * sp.sqrt(gap))
+    return (
+        density(h, one) * NormalCDF(k - r * h, gap),
+        density(k, one) * NormalCDF(h - r * k, gap),
+        joint,
+    )
+
+
+def complex_ball(arguments: Sequence[Ball], prec: int) -> tuple[Ball, Ball]:
+    """The real and imaginary parts, from those of h, those of k, and r."""
+    r = arguments[4]
+    gap = balls.subtract(balls.ONE, (libmp.mpf_abs(r[0]), r[1]), prec)
+    if balls.sign(gap, prec) < 0:
+        raise balls.Undefined
+    at_end = balls.may_be_zero(gap)
+    with working(prec + 10) as ctx:
+        h_re, h_im, k_re, k_im, rho = (ctx.make_mpf(value) for value, _ in arguments)
+        h, k = (ctx.mpc(re, im) if im else re for re, im in ((h_re, h_im), (k_re, k_im)))
+        value, error = numerics.bivariate(ctx, h, k, ctx.sign(rho) if at_end else rho)
+        # The logarithm of the value changes no faster than this power of its arguments.
+        steep = 2 * ctx.mag(2 + abs(h) + abs(k)) - (0 if at_end else 2 * balls.size(gap[0])) + 2
+        carried = max(radius for _, radius in arguments) + steep
+        if carried > -4:
+            raise balls.Unresolved
+        largest = max(abs(value), error / ctx.eps if at_end else 0)
+        radius = max(balls.size(largest._mpf_) + carried, balls.size(error._mpf_)) + 2
+        return (value.real._mpf_, radius), (value.imag._mpf_, radius)

@@ -1,0 +1,99 @@
+"""Functions of one normal variable that keep their meaning when its variance is 0.
+
+At a correlation of 1 or -1 a conditional variance vanishes, and the plain formulas are 0/0.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import sympy as sp
+
+from npnsym.arithmetic import balls
+from npnsym.arithmetic.balls import Ball
+from npnsym.arithmetic.program import compiled
+from npnsym.special.base import Special, called, standardised
+
+_U, _V = sp.Dummy("u", real=True), sp.Dummy("v", positive=True)
+_CDF = sp.erfc(-_U / sp.sqrt(2 * _V), evaluate=False) / 2
+
+
+def density(u: sp.Expr, v: sp.Expr) -> sp.Expr:
+    """The density at u of a normal variable with mean 0 and variance v."""
+    return sp.exp(-(u**2) / (2 * v)) / (sp.sqrt(2 * sp.pi) * sp.sqrt(v))
+
+
+def is_zero(expr: sp.Expr) -> bool:
+    """Cheaply, since SymPy asks each time that it rebuilds an expression."""
+    return bool(expr.is_Number and expr.is_zero)
+
+
+class NormalCDF(Special):
+    r"""``NormalCDF(u, v)`` is :math:`\Phi(u/\sqrt{v})`; at v = 0 it is the unit step.
+
+    >>> NormalCDF(-8).evalf(10)
+    6.220960574e-16
+    >>> NormalCDF(3, 0), NormalCDF(0, 0)
+    (1, 1/2)
+    """
+
+    def __new__(cls, u: Any, v: Any = 1, **options: Any) -> Any:
+        return super().__new__(
+            cls, sp.sympify(u, strict=True), sp.sympify(v, strict=True), **options
+        )
+
+    @classmethod
+    def eval(cls, u: sp.Expr, v: sp.Expr) -> sp.Expr | None:
+        if is_zero(u) or is_zero(v) or u in (sp.oo, -sp.oo):
+            return sp.Heaviside(u)
+        return None
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        u, v = self.args
+        return density(u, v) if argindex == 1 else -u * density(u, v) / (2 * v)
+
+    def _eval_rewrite_as_erfc(self, u: sp.Expr, v: sp.Expr, **_: Any) -> sp.Expr:
+        return sp.erfc(-u / sp.sqrt(2 * v)) / 2
+
+    def _eval_rewrite_as_erf(self, u: sp.Expr, v: sp.Expr, **_: Any) -> sp.Expr:
+        return (1 + sp.erf(u / sp.sqrt(2 * v))) / 2
+
+    def as_real_imag(self, deep: bool = True, **_: Any) -> tuple[sp.Expr, sp.Expr]:
+        from npnsym.special.parts import ImNormalCDF, ReNormalCDF
+
+        arguments = (*self.args[0].as_real_imag(), self.args[1])
+        return ReNormalCDF(*arguments), ImNormalCDF(*arguments)
+
+    def _ball(self, arguments: Sequence[Ball], prec: int) -> Ball:
+        return compiled(_CDF, _U, _V)(prec, *arguments)
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        return called(r"\Phi", [standardised(printer, *self.args)], exp)
+
+
+class NormalSpread(Special):
+    r"""``NormalSpread(u, v)`` is :math:`\sqrt{v}\,\varphi(u/\sqrt{v})`; at v = 0 it is 0."""
+
+    nargs = 2
+
+    @classmethod
+    def eval(cls, u: sp.Expr, v: sp.Expr) -> sp.Expr | None:
+        if is_zero(u) or is_zero(v):
+            return sp.sqrt(v) / sp.sqrt(2 * sp.pi)
+        return cls(-u, v) if u.could_extract_minus_sign() else None
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        u, v = self.args
+        return density(u, v) * (-u if argindex == 1 else (1 + u**2 / v) / 2)
+
+    def _eval_rewrite_as_exp(self, u: sp.Expr, v: sp.Expr, **_: Any) -> sp.Expr:
+        return v * density(u, v)
+
+    def _ball(self, arguments: Sequence[Ball], prec: int) -> Ball:
+        if arguments[1] == balls.ZERO:
+            return balls.ZERO
+        return compiled(_V * density(_U, _V), _U, _V)(prec, *arguments)
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        bell = called(r"\varphi", [standardised(printer, *self.args)], None)
+        text = rf"\sqrt{{{printer._print(self.args[1])}}}\,{bell}"
+        return text if exp is None else rf"\left({text}\right)^{{{exp}}}"

@@ -1,0 +1,121 @@
+"""The real and imaginary parts of the normal distribution functions at complex limits.
+
+A gate times a sine needs them. With these, its formula stays real.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import sympy as sp
+
+from npnsym.arithmetic import balls
+from npnsym.arithmetic.balls import Ball
+from npnsym.arithmetic.context import working
+from npnsym.arithmetic.program import compiled
+from npnsym.special import numerics
+from npnsym.special.base import Special, called, standardised
+from npnsym.special.bivariate import BivariateNormalCDF, complex_ball, slopes
+from npnsym.special.normal import NormalCDF, density, is_zero
+
+_REAL = sp.symbols("a:e", cls=sp.Dummy, real=True)
+_POSITIVE = sp.Dummy("v", positive=True)
+_NAMES = (r"\operatorname{Re}", r"\operatorname{Im}")
+
+
+def _complex(real: sp.Expr, imaginary: sp.Expr) -> sp.Expr:
+    turned = sp.Mul(sp.I, imaginary, evaluate=False) if imaginary.is_Add else sp.I * imaginary
+    return real + turned
+
+
+def _powered(text: str, exp: str | None) -> str:
+    return text if exp is None else rf"\left({text}\right)^{{{exp}}}"
+
+
+class _NormalPart(Special):
+    nargs = 3
+    part = 0
+
+    @classmethod
+    def eval(cls, u: sp.Expr, w: sp.Expr, v: sp.Expr) -> sp.Expr | None:
+        if is_zero(w) or is_zero(v):
+            return sp.S.Zero if cls.part else NormalCDF(u, v)
+        if is_zero(u) and not cls.part:
+            return sp.S.Half
+        if is_zero(u) and v.is_positive:
+            return sp.erfi(w / sp.sqrt(2 * v)) / 2
+        return (-1) ** cls.part * cls(u, -w, v) if w.could_extract_minus_sign() else None
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        u, w = _REAL[:2]
+        z = u + sp.I * w
+        slope = (1, sp.I, -z / (2 * _POSITIVE))[argindex - 1] * density(z, _POSITIVE)
+        return slope.as_real_imag()[self.part].xreplace(dict(zip((u, w, _POSITIVE), self.args)))
+
+    def _ball(self, arguments: Sequence[Ball], prec: int) -> Ball:
+        scale = compiled(1 / sp.sqrt(_POSITIVE), _POSITIVE)(prec, arguments[2])
+        real, imaginary = (balls.multiply(part, scale, prec) for part in arguments[:2])
+        with working(prec + 10) as ctx:
+            z = ctx.mpc(ctx.make_mpf(real[0]), ctx.make_mpf(imaginary[0]))
+            moved = max(real[1], imaginary[1])
+            if moved + ctx.mag(1 + abs(z)) > -4:
+                raise balls.Unresolved
+            # Far to the right the value is 1 less a tiny part, which holds all of the imaginary one.
+            tail = numerics.cdf(ctx, -z if z.real > 0 else z)
+            value = 1 - tail if z.real > 0 else tail
+            rounding = balls.size(abs(tail if self.part else value)._mpf_) - prec
+            radius = max(rounding, balls.size(ctx.exp(-(z * z).real / 2)._mpf_) + moved) + 2
+            return (value.real, value.imag)[self.part]._mpf_, radius
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        u, w, v = self.args
+        inside = standardised(printer, _complex(u, w), v)
+        return _powered(called(_NAMES[self.part] + r"\Phi", [inside], None), exp)
+
+
+class ReNormalCDF(_NormalPart):
+    """``ReNormalCDF(u, w, v)`` is the real part of ``NormalCDF(u + I*w, v)``."""
+
+
+class ImNormalCDF(_NormalPart):
+    """``ImNormalCDF(u, w, v)`` is the imaginary part of ``NormalCDF(u + I*w, v)``."""
+
+    part = 1
+
+
+class _BivariatePart(Special):
+    nargs = 5
+    part = 0
+
+    @classmethod
+    def eval(cls, *arguments: sp.Expr) -> sp.Expr | None:
+        h, a, k, b, r = arguments
+        if is_zero(a) and is_zero(b):
+            return sp.S.Zero if cls.part else BivariateNormalCDF(h, k, r)
+        if (b if is_zero(a) else a).could_extract_minus_sign():
+            return (-1) ** cls.part * cls(h, -a, k, -b, r)
+        return None
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        h, a, k, b, r = _REAL
+        in_h, in_k, in_r = slopes(h + sp.I * a, k + sp.I * b, r, _POSITIVE)
+        slope = (in_h, sp.I * in_h, in_k, sp.I * in_k, in_r)[argindex - 1]
+        point = {**dict(zip(_REAL, self.args)), _POSITIVE: 1 - self.args[4] ** 2}
+        return slope.as_real_imag()[self.part].xreplace(point)
+
+    def _ball(self, arguments: Sequence[Ball], prec: int) -> Ball:
+        return complex_ball(arguments, prec)[self.part]
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        h, k = (printer._print(_complex(*self.args[n : n + 2])) for n in (0, 2))
+        arguments = [h, f"{k}; {printer._print(self.args[4])}"]
+        return _powered(called(_NAMES[self.part] + r"\Phi_2", arguments, None), exp)
+
+
+class ReBivariateNormalCDF(_BivariatePart):
+    """At ``(h, a, k, b, r)``, the real part of ``BivariateNormalCDF(h + I*a, k + I*b, r)``."""
+
+
+class ImBivariateNormalCDF(_BivariatePart):
+    """At ``(h, a, k, b, r)``, the imaginary part of ``BivariateNormalCDF(h + I*a, k + I*b, r)``."""
+
+    part = 1

@@ -1,0 +1,1 @@
+"""The symbolic engine: closed forms by algebra."""

@@ -1,0 +1,177 @@
+"""The public closed forms. X is Gaussian, and each result is a SymPy expression."""
+
+from typing import Any
+
+import sympy as sp
+
+from npnsym import symbols
+from npnsym.arithmetic.context import exclusive
+from npnsym.inputs import limits
+from npnsym.inputs.forms import read_expression, read_integer
+from npnsym.inputs.gaussian import STANDARD, Normal
+from npnsym.inputs.problem import Problem, read_pair, read_single
+from npnsym.inputs.transform import Transform
+from npnsym.symbolic import moments
+
+_HALF_VARIANCE = sp.Dummy("x", positive=True)
+
+
+def closed_form(quantity: str, problem: Problem) -> sp.Expr:
+    """One of the quantities that `evaluate` names, in the problem's private symbols."""
+    f, g, gaussian = problem.f, problem.g, problem.gaussian
+    if quantity == "lam":
+        return moments.derivative(f, STANDARD, sp.S.One) * moments.derivative(g, STANDARD, sp.S.One)
+    if quantity == "expectation":
+        return moments.expectation(f, gaussian.first)
+    if quantity in ("kappa", "variance"):
+        return moments.variance(f, STANDARD if quantity == "kappa" else gaussian.first)
+    return moments.pair_moment(f, g, gaussian, quantity == "tau")
+
+
+def _solved(quantity: str, problem: Problem) -> sp.Expr:
+    return problem.restore(closed_form(quantity, problem))
+
+
+@exclusive
+def tau(f: Any, g: Any = None, *, cov: Any = None, mean: Any = None) -> sp.Expr:
+    r"""The covariance of :math:`f(X_i)` and :math:`g(X_j)`.
+
+    Parameters
+    ----------
+    f, g : text, SymPy expression or function
+        `g` defaults to `f`. Symbols other than x are parameters.
+    cov : 2 x 2 matrix
+        Variances on the diagonal. By default ``[[sigma_ii, sigma_ij], [sigma_ij, sigma_jj]]``.
+    mean : two numbers or symbols
+        Zero by default.
+
+    Examples
+    --------
+    >>> tau("x^3")
+    9*sigma_ii*sigma_ij*sigma_jj + 6*sigma_ij**3
+    >>> tau("sign(x)", cov=[[1, "1/2"], ["1/2", 1]])
+    1/3
+    """
+    return _solved("tau", read_pair(f, g, cov, mean))
+
+
+@exclusive
+def product_moment(f: Any, g: Any = None, *, cov: Any = None, mean: Any = None) -> sp.Expr:
+    r""":math:`E[f(X_i) g(X_j)]`, the kernel of a wide network. The arguments are those of `tau`.
+
+    >>> product_moment("cos(x)")
+    exp(-sigma_ii/2 - sigma_jj/2)*cosh(sigma_ij)
+    """
+    return _solved("product_moment", read_pair(f, g, cov, mean))
+
+
+@exclusive
+def expectation(f: Any, *, var: Any = None, mean: Any = 0) -> sp.Expr:
+    """The mean of f(X), for X of that variance (by default sigma_ii) and mean.
+
+    >>> expectation("sin(x)", var=9, mean=2)
+    exp(-9/2)*sin(2)
+    """
+    return _solved("expectation", read_single(f, var, mean))
+
+
+@exclusive
+def variance(f: Any, *, var: Any = None, mean: Any = 0) -> sp.Expr:
+    """The variance of f(X), which is tau_ii.
+
+    >>> variance("x^2", var=1, mean=100)
+    40002
+    """
+    return _solved("variance", read_single(f, var, mean))
+
+
+@exclusive
+def expected_derivative(f: Any, k: Any = 1, *, var: Any = None, mean: Any = 0) -> sp.Expr:
+    """The mean of the k-th derivative of f, jumps included. At k = 1 it is Bussgang's gain.
+
+    >>> expected_derivative("clip(x, -1, 1)")
+    erf(sqrt(2)/(2*sqrt(sigma_ii)))
+    """
+    problem = read_single(f, var, mean)
+    return problem.restore(moments.derivative(problem.f, problem.gaussian.first, _order(k)))
+
+
+@exclusive
+def kappa(f: Any) -> sp.Expr:
+    """The variance of f(Z), for a standard normal Z.
+
+    >>> kappa("sin(x)")
+    1/2 - exp(-2)/2
+    """
+    return _solved("kappa", read_single(f, 1, 0))
+
+
+@exclusive
+def lam(f: Any, g: Any = None) -> sp.Expr:
+    """E f'(Z) E g'(Z), for a standard normal Z. Derivatives include jumps.
+
+    >>> lam("sign(x)")
+    2/pi
+    """
+    return _solved("lam", read_single(f, 1, 0, g))
+
+
+def smoothed(f: Transform, k: sp.Expr, scale: sp.Expr = sp.S.One) -> sp.Expr:
+    """F_k(scale x)."""
+    value = moments.derivative(f, Normal(2 * scale * _HALF_VARIANCE, sp.S.Zero), k)
+    return value.xreplace({_HALF_VARIANCE: symbols.x})
+
+
+@exclusive
+def F(f: Any, *, k: Any) -> sp.Expr:
+    """F_k(x) = E f^(k)(N(0, 2x)), in `ns.x`. k may be a symbol.
+
+    >>> F("x^3", k=1)
+    6*x
+    >>> F("sin(x)", k="k")
+    exp(-x)*sin(pi*k/2)
+    """
+    problem = read_single(f, 1, 0)
+    return problem.restore(smoothed(problem.f, _order(k)))
+
+
+@exclusive
+def G(f: Any, g: Any = None, *, k: Any) -> sp.Expr:
+    """G_kij(x) = F_k(sigma_ii x) F_k(sigma_jj x), the first for f and the second for g.
+
+    >>> G("x^3", k=1)
+    36*sigma_ii*sigma_jj*x**2
+    """
+    problem, order = read_single(f, 1, 0, g), _order(k)
+    first = smoothed(problem.f, order, symbols.sigma_ii)
+    return problem.restore(first * smoothed(problem.g, order, symbols.sigma_jj))
+
+
+@exclusive
+def tau_series(f: Any, g: Any = None, *, order: int, cov: Any = None, mean: Any = None) -> sp.Expr:
+    """tau as a series in the covariance, up to and including the power `order`.
+
+    f may be an undefined `sympy.Function`.
+
+    >>> tau_series("exp(x)", order=2, cov=[[1, "rho"], ["rho", 1]])
+    E*rho**2/2 + E*rho
+    """
+    problem = read_pair(f, g, cov, mean)
+    order = read_integer(order, "order", 0, limits.ORDER)
+    return problem.restore(moments.series(problem.f, problem.g, problem.gaussian, order))
+
+
+@exclusive
+def gaussian_moment(p: int, q: int, *, cov: Any = None, mean: Any = None) -> sp.Expr:
+    """E[X_i^p X_j^q].
+
+    >>> gaussian_moment(2, 2)
+    sigma_ii*sigma_jj + 2*sigma_ij**2
+    """
+    first, second = (read_integer(n, name, 0, limits.DEGREE) for n, name in ((p, "p"), (q, "q")))
+    return product_moment(symbols.x**first, symbols.x**second, cov=cov, mean=mean)
+
+
+def _order(k: Any) -> sp.Expr:
+    order = read_expression(k, {}, "k")
+    return order if order.free_symbols else sp.Integer(read_integer(order, "k", 0, limits.ORDER))

@@ -1,0 +1,155 @@
+"""Each moment of a transform, as the sum of what the families give for its parts."""
+
+from functools import lru_cache
+
+import sympy as sp
+
+from npnsym.errors import InputError, brief
+from npnsym.inputs.gaussian import Gaussian, Normal
+from npnsym.inputs.pieces import GATES
+from npnsym.inputs.transform import Transform
+from npnsym.symbolic import family, polynomials, powers
+from npnsym.symbolic.normal_form import PLAIN, normal_form, oriented
+from npnsym.symbolic.parts import Parts, parts_of
+from npnsym.symbolic.patterns import pattern
+from npnsym.symbolic.unevaluated import covariance_of, expectation_of
+from npnsym.symbols import x
+
+_ZERO = sp.S.Zero
+
+
+def checked_parts(f: Transform, power: int, normal: Normal) -> Parts:
+    parts = parts_of(f.expr, normal.mean == 0)
+    parts.conditions(power, normal)
+    return parts
+
+
+@lru_cache(maxsize=256)
+def derivatives(f: Transform, normal: Normal, orders: range) -> list[sp.Expr]:
+    """E f^(k)(X) for each k in `orders`."""
+    if normal.var != 0:
+        return _derivatives(checked_parts(f, 1, normal), normal, orders)
+    if orders[-1] and f.expr.has(*GATES):
+        raise InputError(f"{brief(f.expr)} has kinks, so its derivatives need a variance above 0.")
+    return [Transform(f.expr.diff(x, k)).value(normal.mean) for k in orders]
+
+
+def _derivatives(parts: Parts, normal: Normal, orders: range) -> list[sp.Expr]:
+    columns = [polynomials.derivatives(parts.polynomial, normal, orders)]
+    if parts.family:
+        columns.append(family.derivatives(parts.family, normal, orders))
+    if parts.powers:
+        columns.append([powers.derivative(parts.powers, normal.var, sp.Integer(k)) for k in orders])
+    if parts.rest != 0:
+        columns.append([expectation_of(parts.rest, sp.Integer(k), normal) for k in orders])
+    return [sp.Add(*row) for row in zip(*columns)]
+
+
+def derivative(f: Transform, normal: Normal, k: sp.Expr) -> sp.Expr:
+    """E f^(k)(X), where k may be a symbol."""
+    if k.is_Integer:
+        return derivatives(f, normal, range(k, k + 1))[0]
+    parts = checked_parts(f, 1, normal)
+    found = pattern(
+        {**parts.family, PLAIN: parts.polynomial} if parts.polynomial else parts.family, normal, k
+    )
+    if found is None or any(power.logs for power in parts.powers):
+        return expectation_of(f.expr, k, normal)
+    general = (
+        found[0]
+        + powers.derivative(parts.powers, normal.var, k)
+        + expectation_of(parts.rest, k, normal)
+    )
+    first = (
+        [(value, sp.Eq(k, n)) for n, value in enumerate(derivatives(f, normal, range(found[1])))]
+        if found[1]
+        else []
+    )
+    return sp.Piecewise(*(case for case in first if not (case[0] == general == 0)), (general, True))
+
+
+def expectation(f: Transform, normal: Normal) -> sp.Expr:
+    return derivative(f, normal, _ZERO)
+
+
+@lru_cache(maxsize=256)
+def pair_moment(f: Transform, g: Transform, gaussian: Gaussian, centred: bool) -> sp.Expr:
+    """E f(X_i) g(X_j), less the product of the means if `centred`."""
+    p, q = checked_parts(f, 2, gaussian.first), checked_parts(g, 2, gaussian.second)
+    if gaussian.cov == 0:
+        return (
+            _ZERO if centred else expectation(f, gaussian.first) * expectation(g, gaussian.second)
+        )
+    start = int(centred)
+    # Against a polynomial, Mehler's series ends.
+    terms = [
+        _finite_series(p._replace(family={}, powers={}, rest=_ZERO), q, gaussian, start),
+        _finite_series(
+            p._replace(polynomial={}), q._replace(family={}, powers={}, rest=_ZERO), gaussian, start
+        ),
+    ]
+    unsolved = []
+    for first, second in ((a, b) for a in _others(p) for b in _others(q)):
+        value = None
+        if first[0] == second[0] == "family":
+            value = family.pair_moment(p.family, q.family, gaussian, centred)
+        elif "rest" not in (first[0], second[0]) and gaussian[3:] == (0, 0):
+            forms = powers.power_form(first[1]), powers.power_form(second[1])
+            if forms[0] is not None and forms[1] is not None:
+                value = powers.pair_moment(forms[0], forms[1], gaussian, centred)
+        if value is None:
+            unsolved.append((first[1], second[1]))
+        else:
+            terms.append(value)
+    for left in dict.fromkeys(a for a, _ in unsolved):
+        right = sp.Add(*(b for a, b in unsolved if a == left))
+        terms.append(covariance_of(left, right, gaussian))
+        if not centred:
+            terms.append(
+                expectation(Transform(left), gaussian.first)
+                * expectation(Transform(right), gaussian.second)
+            )
+    return sp.Add(*terms)
+
+
+def _others(parts: Parts) -> list[tuple[str, sp.Expr]]:
+    named = (("family", parts.family_expr), ("powers", parts.powers_expr), ("rest", parts.rest))
+    return [(name, expr) for name, expr in named if expr != 0]
+
+
+def _finite_series(p: Parts, q: Parts, gaussian: Gaussian, start: int) -> sp.Expr:
+    degrees = [
+        max(s.polynomial, default=-1) for s in (p, q) if not (s.family or s.powers or s.rest != 0)
+    ]
+    orders = range(start, min(degrees) + 1)
+    if not orders:
+        return _ZERO
+    first, second = (
+        _derivatives(p, gaussian.first, orders),
+        _derivatives(q, gaussian.second, orders),
+    )
+    return polynomials.mehler(first, second, gaussian.cov, start)
+
+
+@lru_cache(maxsize=256)
+def variance(f: Transform, normal: Normal) -> sp.Expr:
+    """From the mean of f^2 where that can be solved, which gives the shorter formula."""
+    parts = checked_parts(f, 2, normal)
+    if normal.var != 0 and parts.rest == 0:
+        if parts.powers:
+            square = parts_of(sp.Pow(f.expr, 2), True)
+            if square.rest == 0:
+                return expectation(Transform(square.expr), normal) - expectation(f, normal) ** 2
+        elif parts.family and (squared := normal_form(sp.Pow(f.expr, 2))) is not None:
+            return family.variance(oriented(normal_form(f.expr) or {}), oriented(squared), normal)
+    return pair_moment(f, f, Gaussian.twice(normal), True)
+
+
+def series(f: Transform, g: Transform, gaussian: Gaussian, order: int) -> sp.Expr:
+    checked_parts(f, 2, gaussian.first)
+    checked_parts(g, 2, gaussian.second)
+    orders = range(1, order + 1)
+    if not orders or gaussian.cov == 0:
+        return _ZERO
+    first, second = derivatives(f, gaussian.first, orders), derivatives(g, gaussian.second, orders)
+    return polynomials.mehler(first, second, gaussian.cov)

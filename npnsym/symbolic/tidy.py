@@ -1,0 +1,91 @@
+"""A collected sum, set as a mathematician would write it. All by structure: no `simplify`."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import sympy as sp
+
+from npnsym.special.normal import NormalCDF
+from npnsym.symbolic.ratios import Ratio
+from npnsym.symbolic.sums import Product, Sum
+from npnsym.symbolic.writing import Monomial, Writer, collect
+
+_HALF = sp.QQ(1, 2)
+
+
+def tidy(total: Sum, writer: Writer, cov: sp.Expr, means: Sequence[sp.Expr]) -> sp.Expr:
+    terms = list(_with_complements(total))
+    generators = writer.field.generators
+    for symbols in ([cov], means):
+        indices = [generators.index(s) for s in symbols if s.is_Symbol and s in generators]
+        terms = list(_hyperbolic(terms, writer, lambda m, at=indices: sum(m[k] for k in at) % 2))
+    monomials = []
+    for term in terms:
+        number, powers = writer.monomial(term)
+        # The part free of the covariance is shared with the product of the means.
+        parts = [term.exponent]
+        if cov.is_Symbol and cov in generators and not term.exponent.below:
+            parts = list(term.exponent.split(lambda m: m[generators.index(cov)]))
+        for part in filter(None, parts):
+            factor = sp.exp(writer.ratio(part))
+            powers[factor] = powers.get(factor, 0) + 1
+        monomials.append(Monomial(number, powers))
+    return collect(monomials, 1)
+
+
+def _hyperbolic(
+    terms: list[Product], writer: Writer, is_odd: Callable[[Any], Any]
+) -> Iterator[Product]:
+    """a exp(u + v) + b exp(u - v) as exp(u) times cosh v and sinh v, where that is no longer."""
+    groups: dict[Any, list[tuple[Product, Ratio, Ratio]]] = defaultdict(list)
+    for term in terms:
+        odd, even = term.exponent.split(is_odd)
+        pair = frozenset((odd.key(), (-odd).key()))
+        groups[even.key(), pair, term.roots, term.rest].append((term, odd, even))
+    for group in groups.values():
+        if len(group) == 2:
+            (first, odd, even), (second, _, _) = group
+            weights = [
+                (first.weight + second.weight).reduced(),
+                (first.weight - second.weight).reduced(),
+            ]
+            if sum(len(w.above) for w in weights) < len(first.weight.above) + len(
+                second.weight.above
+            ):
+                angle = writer.ratio(odd)
+                for weight, function in zip(weights, (sp.cosh, sp.sinh)):
+                    if weight:
+                        yield Product(weight, even, first.roots, first.rest * function(angle))
+                continue
+        yield from (term for term, _, _ in group)
+
+
+def _with_complements(total: Sum) -> Sum:
+    """Absorb what stands beside Phi or asin: 1 - Phi(u), 2 Phi(u) - 1 and pi/2 + asin(r) have names."""
+    for old in list(total):
+        for factor in sp.Mul.make_args(old.rest):
+            for partner, share, whole in _complements(factor):
+                term, others = total.like(old), old.rest / factor
+                other = total.like(term._replace(rest=others * partner))
+                if term.weight and not other.weight - term.weight * share:
+                    total.add(term._replace(weight=-term.weight))
+                    total.add(other._replace(weight=-other.weight))
+                    total.add(term._replace(rest=others * whole()))
+    return total
+
+
+def _complements(factor: sp.Expr) -> Iterator[tuple[sp.Expr, Any, Callable[[], sp.Expr]]]:
+    """Triples for which factor + share * partner = whole()."""
+    if isinstance(factor, sp.asin):
+        r = factor.args[0]
+        yield sp.pi, _HALF, lambda: sp.acos(-r)
+        yield sp.pi, -_HALF, lambda: -sp.acos(r)
+    if isinstance(factor, NormalCDF):
+        u, v = factor.args
+        opposite = NormalCDF(-u, v)
+        yield opposite, 1, lambda: sp.S.One
+        yield sp.S.One, -1, lambda: -opposite
+        if v.is_positive:
+            yield sp.S.One, -_HALF, lambda: sp.erf(u / sp.sqrt(2 * v)) / 2
+            yield opposite, -1, lambda: sp.erf(u / sp.sqrt(2 * v))

@@ -1,0 +1,145 @@
+"""Ratios and products as short SymPy expressions."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import reduce
+from math import gcd
+from typing import NamedTuple
+
+import sympy as sp
+from sympy.polys.rings import PolyElement
+
+from npnsym.special.gram import GramRoot
+from npnsym.symbolic.ratios import Field, Ratio
+from npnsym.symbolic.sums import Product
+
+_MOST_NESTED_TERMS = 40
+
+
+class Monomial(NamedTuple):
+    """A rational number times powers of expressions."""
+
+    number: sp.Rational
+    powers: dict[sp.Expr, sp.Rational]
+
+    def as_expr(self) -> sp.Expr:
+        exponent = sp.Add(*(b.args[0] * n for b, n in self.powers.items() if isinstance(b, sp.exp)))
+        others = (base**n for base, n in self.powers.items() if not isinstance(base, sp.exp))
+        return sp.Mul(self.number, *others, *([sp.exp(exponent)] if exponent != 0 else []))
+
+
+def size(expr: sp.Basic) -> int:
+    """A quick stand-in for `count_ops`."""
+    if expr.is_Rational:
+        return int(expr.q != 1)
+    return sum(map(size, expr.args)) + (
+        len(expr.args) - 1 if expr.is_Add or expr.is_Mul else bool(expr.args)
+    )
+
+
+def collect(terms: Sequence[Monomial], worthwhile: int = 0) -> sp.Expr:
+    """The sum, with shared factors drawn out, those that save most first.
+
+    A factor that only some terms share is drawn out if that saves more than `worthwhile`.
+    """
+    if len(terms) < 2:
+        return sp.Add(*(term.as_expr() for term in terms))
+    shared = _shared(terms)
+    if shared:
+        number = _shared_number(terms)
+        inner = [Monomial(t.number / number, _without(t.powers, shared)) for t in terms]
+        return Monomial(number, shared).as_expr() * collect(inner, worthwhile)
+    parts = []
+    while terms:
+        counts = Counter((base, n > 0) for term in terms for base, n in term.powers.items())
+        saving, base, rising = max(
+            (
+                ((count - 1) * (size(b) + 1), b, up)
+                for (b, up), count in counts.items()
+                if count > 1
+            ),
+            key=lambda choice: choice[0],
+            default=(0, None, True),
+        )
+        if saving <= worthwhile:
+            return sp.Add(*parts, *(term.as_expr() for term in terms))
+        has = [base in term.powers and (term.powers[base] > 0) == rising for term in terms]
+        parts.append(collect([term for term, holds in zip(terms, has) if holds], worthwhile))
+        terms = [term for term, holds in zip(terms, has) if not holds]
+    return sp.Add(*parts)
+
+
+def _shared(terms: Sequence[Monomial]) -> dict[sp.Expr, sp.Rational]:
+    shared = {}
+    for base in terms[0].powers:
+        powers = [term.powers.get(base, 0) for term in terms]
+        if all(powers) and len({n > 0 for n in powers}) == 1:
+            shared[base] = min(powers, key=abs)
+    return shared
+
+
+def _shared_number(terms: Sequence[Monomial]) -> sp.Rational:
+    above, below = (reduce(gcd, parts) for parts in zip(*((t.number.p, t.number.q) for t in terms)))
+    return sp.Rational(-abs(above) if all(t.number.p < 0 for t in terms) else abs(above), below)
+
+
+def _without(powers: dict[sp.Expr, sp.Rational], shared: dict[sp.Expr, sp.Rational]) -> dict:
+    return {base: left for base, n in powers.items() if (left := n - shared.get(base, 0))}
+
+
+class Writer:
+    """Writes the values of one field. `variances` and `cov` let it spot the determinant."""
+
+    def __init__(self, field: Field, variances: sp.Expr, cov: sp.Expr) -> None:
+        self.field = field
+        self._gram = {variances - cov**2: (cov, variances)}
+        self._polynomials: dict[PolyElement, sp.Expr] = {}
+
+    def polynomial(self, poly: PolyElement) -> sp.Expr:
+        if poly not in self._polynomials:
+            generators = self.field.generators
+            terms = [
+                Monomial(sp.QQ.to_sympy(weight), {g: n for g, n in zip(generators, powers) if n})
+                for powers, weight in poly.items()
+            ]
+            nested = 2 < len(terms) <= _MOST_NESTED_TERMS
+            self._polynomials[poly] = (
+                collect(terms, 1) if nested else sp.Add(*(t.as_expr() for t in terms))
+            )
+        return self._polynomials[poly]
+
+    def monomial(self, term: Product) -> Monomial:
+        """The term, but for its exponential."""
+        field, weight = self.field, term.weight.reduced()
+        content, above, rest = field.factorised(weight.above)
+        negative = (
+            sum(1 if value < 0 else -1 for value in rest.values()) + (0.5 if rest.LC < 0 else -0.5)
+            > 0
+        )
+        number = sp.QQ.to_sympy(-content if negative else content)
+        powers: dict[sp.Expr, sp.Rational] = {}
+        if len(rest) > 1:
+            powers[self.polynomial(-rest if negative else rest)] = 1
+        for index in {*above, *weight.below, *term.roots}:
+            base = self.polynomial(field.factors[index])
+            power = above.get(index, 0) - weight.below.get(index, 0)
+            if index in term.roots and base in self._gram and power >= 0:
+                powers[GramRoot(*self._gram[base])] = 1
+            elif index in term.roots:
+                power += sp.S.Half
+            if power:
+                powers[base] = powers.get(base, 0) + power
+        scale, others = term.rest.as_coeff_mul()
+        for factor in others:
+            base, power = factor.args if factor.is_Pow and factor.exp.is_Rational else (factor, 1)
+            powers[base] = powers.get(base, 0) + power
+        return Monomial(number * scale, {base: n for base, n in powers.items() if n})
+
+    def ratio(self, value: Ratio, factor: Product | None = None) -> sp.Expr:
+        """`value`, times a `factor` that has no exponential."""
+        if not value:
+            return sp.S.Zero
+        if factor is None and not value.below and len(value.above) < 4:
+            return value.above.as_expr(*self.field.generators)
+        term = Product(value, self.field.zero)
+        return self.monomial(term.times(factor) if factor else term).as_expr()

@@ -1,0 +1,1 @@
+"""Where the symbolic engine and the backend meet."""

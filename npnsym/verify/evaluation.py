@@ -1,0 +1,171 @@
+"""One quantity, to a given number of digits."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any
+
+import mpmath
+from mpmath import libmp
+
+from npnsym.arithmetic import balls
+from npnsym.arithmetic.balls import Raw
+from npnsym.arithmetic.context import exclusive
+from npnsym.codegen.digits import value_of
+from npnsym.display.printer import number
+from npnsym.errors import InputError, PrecisionError, brief
+from npnsym.inputs.gaussian import STANDARD, Gaussian
+from npnsym.inputs.problem import Problem
+from npnsym.precise.backend import compute
+from npnsym.precise.budget import Budget
+from npnsym.precise.outcome import Outcome
+from npnsym.symbolic.closed_forms import closed_form
+from npnsym.symbolic.parts import parts_of
+from npnsym.symbolic.unevaluated import is_closed_form
+from npnsym.verify.options import Options, read_options, read_problem, read_quantity
+
+_MOST_QUICK_TERMS = 40  # pairs of terms, past which quadrature is quicker than the closed form
+_FIRST_CANCELLED_BITS = 100
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A `value`, a bound on its absolute `error`, and the `method` and `order` that gave it."""
+
+    value: Any
+    error: Any
+    method: str
+    order: int | None
+    dps: int = field(default=15, compare=False)
+
+    def _texts(self) -> tuple[str, str]:
+        return libmp.to_str(self.value._mpf_, self.dps), libmp.to_str(self.error._mpf_, 2)
+
+    def __float__(self) -> float:
+        if balls.size(self.value._mpf_) > 1024:
+            raise PrecisionError(f"{self._texts()[0]} is past the range of a float. Use .value.")
+        return float(self.value)
+
+    def __repr__(self) -> str:
+        value, error = self._texts()
+        return f"Estimate({value}, error={error}, method={self.method!r}, order={self.order})"
+
+    def _repr_latex_(self) -> str:
+        return "${} \\pm {}$".format(*map(number, self._texts()))
+
+
+def as_mpf(value: Raw) -> Any:
+    """An ordinary mpmath number, with all of its digits whatever `mp.dps` is."""
+    return mpmath.mp.make_mpf(value)
+
+
+def radius(error: float) -> Raw:
+    raw: Raw = libmp.fzero if error == balls.EXACT else libmp.from_man_exp(1, -int(-error // 1))
+    return raw
+
+
+def restricted(problem: Problem, quantity: str) -> Problem:
+    """The problem without what the quantity does not depend on."""
+    if quantity in ("tau", "product_moment"):
+        return problem
+    normal = STANDARD if quantity in ("kappa", "lam") else problem.gaussian.first
+    g = problem.g if quantity == "lam" else problem.f
+    return Problem(problem.f, g, Gaussian.twice(normal), problem.callers)
+
+
+@exclusive
+def evaluate(
+    f: Any,
+    g: Any = None,
+    *,
+    quantity: str = "tau",
+    cov: Any = None,
+    mean: Any = None,
+    dps: int = 30,
+    method: str = "auto",
+    order: int | None = None,
+) -> Estimate:
+    """A quantity to `dps` correct significant digits, or a `PrecisionError`.
+
+    Parameters
+    ----------
+    quantity : "tau", "product_moment", "kappa", "lam", "expectation" or "variance"
+    cov, mean : numbers
+        Needed for all but kappa and lam.
+    method : "auto", "closed", "moments", "taylor", "hermite" or "quadrature"
+    order : int, optional
+        Cut a series there. The error then covers its tail.
+
+    Examples
+    --------
+    >>> print(evaluate("tanh(x)", cov=[[1, 0.5], [0.5, 1]]).value)
+    0.186324413203448
+    >>> evaluate("x^3", cov=[[1, 0.5], [0.5, 1]], method="taylor", order=1, dps=5)
+    Estimate(4.5, error=2.0, method='taylor', order=1)
+    """
+    quantity, options = read_quantity(quantity), read_options(dps, method, order)
+    problem = restricted(read_problem(f, g, cov, mean, quantity), quantity)
+    if problem.free_symbols:
+        names = brief(", ".join(sorted(symbol.name for symbol in problem.free_symbols)))
+        raise InputError(
+            f"evaluate needs numbers, and {names} has none. Give a numeric cov, and substitute "
+            "any parameters of f."
+        )
+    outcome = _closed(quantity, problem, options) or _numerical(quantity, problem, options)
+    value, error = outcome.ball
+    if options.order is None and balls.good_bits(outcome.ball) < options.bits - 2:
+        raise PrecisionError(
+            f"{quantity} cancels to below {libmp.to_str(radius(balls.reach(outcome.ball) + 1), 2)}, "
+            "and cannot be told from 0. If it has a closed form, use method='closed'."
+        )
+    return Estimate(
+        as_mpf(value), as_mpf(radius(error)), outcome.method, outcome.order, options.dps
+    )
+
+
+def _closed(quantity: str, problem: Problem, options: Options) -> Outcome | None:
+    if options.method == "closed":
+        formula = closed_form(quantity, problem)
+        if not is_closed_form(formula):
+            raise InputError(f"No closed form is known for {brief(formula)}. Use method='auto'.")
+        return Outcome(value_of(formula, options.bits), "closed")
+    if options.method == "auto":
+        with suppress(InputError, PrecisionError):
+            if _is_quick(problem) and is_closed_form(formula := closed_form(quantity, problem)):
+                ball = value_of(formula, options.bits)
+                return Outcome(ball, "closed") if balls.good_bits(ball) >= options.bits else None
+    return None
+
+
+def _is_quick(problem: Problem) -> bool:
+    sides = (problem.f, problem.gaussian.mean_i), (problem.g, problem.gaussian.mean_j)
+    parts = [parts_of(f.expr, mean == 0) for f, mean in sides]
+    sizes = (sum(max(poly) + 1 for shape, poly in p.family.items() if shape.gate) for p in parts)
+    return all(p.rest == 0 for p in parts) and prod(sizes) <= _MOST_QUICK_TERMS
+
+
+def _numerical(quantity: str, problem: Problem, options: Options) -> Outcome:
+    with Budget(options.dps) as budget:
+        arguments = (
+            quantity,
+            problem.f,
+            problem.g,
+            problem.gaussian,
+            options.bits,
+            budget,
+            *options[1:],
+        )
+        outcome = compute(*arguments, cancelled=_FIRST_CANCELLED_BITS)
+        value, error = outcome.ball
+        if not value[1] and options.order is not None:
+            return outcome
+        if (
+            balls.good_bits((value, error if options.order is None else outcome.rounding))
+            >= options.bits
+        ):
+            return outcome
+        # No number of digits shows that a value is exactly 0, but a formula may.
+        with suppress(InputError):
+            if options.order is None and closed_form(quantity, problem) == 0:
+                return outcome._replace(ball=balls.ZERO)
+        return compute(*arguments)

@@ -1,0 +1,59 @@
+"""The options that `evaluate` and `check` share."""
+
+from math import ceil, log2
+from typing import Any, NamedTuple
+
+from npnsym.errors import InputError, brief
+from npnsym.inputs import limits
+from npnsym.inputs.forms import read_integer
+from npnsym.inputs.problem import Problem, read_pair, read_single
+from npnsym.precise.backend import QUANTITIES, SERIES
+
+METHODS = ("auto", "closed", *SERIES, "quadrature")
+_MOST_ORDER = 100_000
+
+
+class Options(NamedTuple):
+    dps: int
+    method: str
+    order: int | None
+
+    @property
+    def bits(self) -> int:
+        return ceil(self.dps * log2(10)) + 3
+
+
+def read_options(dps: Any, method: Any, order: Any) -> Options:
+    method = _one_of(method, METHODS, "method")
+    if order is not None:
+        if method in ("closed", "quadrature"):
+            raise InputError(f"method={method!r} has no order. Choose one of {', '.join(SERIES)}.")
+        order, method = (
+            read_integer(order, "order", 0, _MOST_ORDER),
+            "series" if method == "auto" else method,
+        )
+    return Options(read_integer(dps, "dps", 1, limits.DPS), method, order)
+
+
+def read_quantity(quantity: Any) -> str:
+    return _one_of("lam" if quantity == "lambda" else quantity, QUANTITIES, "quantity")
+
+
+def read_problem(f: Any, g: Any, cov: Any, mean: Any, quantity: str | None) -> Problem:
+    """A quantity of one variable also takes one variance and one mean."""
+    if quantity in ("expectation", "variance"):
+        if cov is not None and not _is_array(cov):
+            return read_single(f, cov, mean, g)
+        if mean is not None and not _is_array(mean):
+            mean = [mean, mean]
+    return read_pair(f, g, cov, mean)
+
+
+def _is_array(value: Any) -> bool:
+    return isinstance(value, list | tuple) or bool(getattr(value, "shape", ()))
+
+
+def _one_of(value: Any, choices: tuple[str, ...], name: str) -> str:
+    if not isinstance(value, str) or value.lower() not in choices:
+        raise InputError(f"{name} is {brief(repr(value))}. Choose one of {', '.join(choices)}.")
+    return value.lower()
