@@ -11,6 +11,7 @@ from npnsym.display.printer import Notation, latex
 from npnsym.display.width import width
 
 LINE = 27.0  # ems right of the equals sign; LaTeX's article class has 34.5 in all
+_WIDEST_LEFT = 5.0
 _WORTH_A_NAME = 4.0
 _MOST_REPEATS_NAMED = 40
 _PREAMBLE = (
@@ -32,12 +33,12 @@ def aligned(titled: Iterable[tuple[str, sp.Basic]]) -> str:
     namer = _Namer(next((letter for letter in "ABCDKLMQRSTUVW" if letter not in taken), r"\Xi"))
     rows = []
     for title, equation in titled:
-        rows.append(rf"&\text{{{title}}} \notag")
+        rows.append(rf"&\textbf{{{title}}} \notag")
         if not isinstance(equation, sp.Eq):
             rows += [rf"&\quad {latex(part)}" for part in sp.And.make_args(equation)]
             continue
         left = latex(equation.lhs)
-        if width(left) > 6:
+        if width(left) > _WIDEST_LEFT:
             rows, left = [*rows, rf"&{left} \notag"], ""
         rows += _equation(left, namer.lines(equation.rhs), "")
         for name, value in namer.new_definitions():
@@ -55,12 +56,16 @@ def _width(expr: sp.Basic) -> float:
     return width(latex(expr))
 
 
+def _is_long_number(expr: sp.Basic) -> bool:
+    return bool(expr.is_Rational and max(abs(expr.p), expr.q) > 10**16)
+
+
 def _nameable(expr: sp.Basic) -> Iterator[sp.Expr]:
     """The largest proper parts that a name may stand for."""
-    for part in expr.args:
-        if isinstance(part, sp.Expr) and not part.is_Atom:
+    for part in () if expr.is_Atom else expr.args:
+        if hasattr(part, "bound") or _is_long_number(part) or (isinstance(part, sp.Expr) and not part.is_Atom):
             yield part
-        elif not part.is_Atom:
+        else:
             yield from _nameable(part)
 
 
@@ -76,8 +81,13 @@ class _Namer:
 
     def _named(self, expr: sp.Expr, part: sp.Expr) -> sp.Expr:
         if part not in self._names:
-            self._names[part] = next(self._fresh)
-            self._pending.append((self._names[part], part))
+            name = self._names[part] = next(self._fresh)
+            if hasattr(part, "bound"):  # the body of a moment becomes a named function
+                call = sp.Function(name.text)(part.bound)
+                self._names[part] = part.func(call)
+                self._pending.append((call, part.args[0]))
+            else:
+                self._pending.append((name, part))
         return _replaced(expr, part, self._names[part])
 
     def lines(self, expr: sp.Expr, repeats: bool = True) -> list[str]:
@@ -87,11 +97,13 @@ class _Namer:
             if (part := _most_repeated(expr)) is None:
                 break
             expr = self._named(expr, part)
-        sums = [factor for factor in sp.Mul.make_args(expr) if factor.is_Add]
-        if _width(expr) > LINE and len(sums) == 1 and _width(outside := expr / sums[0]) < LINE / 3:
-            lines = self._packed(sums[0], LINE - _width(outside) - 2)
-            lines[0] = rf"{latex(outside)} \Bigl[{lines[0]}"
-            return [*lines[:-1], lines[-1] + r"\Bigr]"]
+        sums = [factor for factor in expr.args if expr.is_Mul and factor.is_Add]
+        if _width(expr) > LINE and len(sums) == 1:
+            outside = sp.Mul(*(factor for factor in expr.args if factor != sums[0]))
+            if _width(outside) < LINE / 3:
+                lines = self._packed(sums[0], LINE - _width(outside) - 2)
+                lines[0] = rf"{'-' if outside == -1 else latex(outside)} \Bigl[{lines[0]}"
+                return [*lines[:-1], lines[-1] + r"\Bigr]"]
         return self._packed(expr, LINE)
 
     def _packed(self, expr: sp.Expr, room: float) -> list[str]:
@@ -106,15 +118,15 @@ class _Namer:
         return lines
 
     def _fitted(self, term: sp.Expr, room: float) -> list[str]:
-        """One term, with its widest parts named until it fits."""
+        """One term, with its widest parts named until it fits. A long number runs over lines."""
+        if term.is_Rational and _width(term) > room:
+            digits, length = str(term), int(2 * room) - 4
+            runs = [digits[start : start + length] for start in range(0, len(digits), length)]
+            return [run + r"\ldots" for run in runs[:-1]] + runs[-1:]
         while _width(term) > room and (part := _bulkiest(term, room)) is not None:
-            term = self._named(term, part)
-        if _width(term) > room and (digits := max(term.atoms(sp.Integer), key=abs, default=0)):
-            return (
-                [latex(term)]
-                if term == digits or abs(digits) < 10**20
-                else [latex(self._named(term, digits))]
-            )
+            before, term = term, self._named(term, part)
+            if _width(term) >= _width(before):
+                break
         return [rf"\left({latex(term)}\right)" if term.is_Add else latex(term)]
 
 

@@ -6,6 +6,9 @@ from typing import Any
 import sympy as sp
 from sympy.printing.latex import LatexPrinter, greek_letters_set
 
+from npnsym.display.width import width
+
+_LONGEST_SUPERSCRIPT = 10
 _GREEK = "|".join(name for stem in greek_letters_set for name in (stem, stem.capitalize()))
 _PLAIN_NAME = re.compile(r"[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*")
 _TYPESET_NAME = re.compile(rf"\\?({_GREEK}|[A-Za-z])(_\{{?([A-Za-z0-9,]+)\}}?)?")
@@ -75,14 +78,14 @@ class _Printer(LatexPrinter):
                 above.append(factor.base)
         if len(above) < 2 and len(below) < 2 and number == expr.as_coeff_mul()[0]:
             return str(super()._print_Mul(expr))
-        numerator = self._product([abs(number.p), *others], above, sp.S.One)
-        denominator = self._product([number.q, *others], below, sp.S.NegativeOne)
+        numerator = self._product([abs(number.p), *others], above, 0)
+        denominator = self._product([number.q, *others], below, 1)
         body = numerator if denominator == "1" else rf"\frac{{{numerator}}}{{{denominator}}}"
         return ("- " if number < 0 else "") + body
 
-    def _product(self, factors: list[Any], roots: list[sp.Expr], side: sp.Expr) -> str:
-        """The factors above the line or below it, and one radical."""
-        halves = [sp.fraction(factor, exact=True)[int(side < 0)] for factor in factors[1:]]
+    def _product(self, factors: list[Any], roots: list[sp.Expr], side: int) -> str:
+        """The factors above the line (side 0) or below it, and one radical."""
+        halves = [sp.fraction(factor, exact=True)[side] for factor in factors[1:]]
         plain = [half for half in halves if half != 1]
         radical = [Notation(rf"\sqrt{{{self._joined(roots)}}}", "")] if roots else []
         functions = [half for half in plain if half.is_Function or half.is_Add]
@@ -97,8 +100,23 @@ class _Printer(LatexPrinter):
             for f in factors
         )
 
+    def _print_Derivative(self, expr: sp.Derivative) -> str:
+        text, inside = str(super()._print_Derivative(expr)), self._print(expr.expr)
+        bare = expr.expr.is_Mul and text.endswith(inside)
+        return rf"{text.removesuffix(inside)}\left({inside}\right)" if bare else text
+
+    def _print_ExpBase(self, expr: sp.Expr, exp: str | None = None) -> str:
+        inside = self._print(expr.args[0])
+        if width(inside) < _LONGEST_SUPERSCRIPT:
+            return str(super()._print_ExpBase(expr, exp))
+        return rf"\exp\left({inside}\right)"
+
     def _print_Heaviside(self, expr: sp.Expr, exp: str | None = None) -> str:
-        return rf"\mathbf{{1}}\left[{self._print(expr.args[0])} > 0\right]"
+        u = expr.args[0]
+        variables = [s for s in u.free_symbols if s.name in ("x", "X", "X_i", "X_j")]
+        offset, rest = u.as_independent(*variables, as_Add=True)
+        sides = (-rest, "<", offset) if rest.could_extract_minus_sign() else (rest, ">", -offset)
+        return rf"\mathbf{{1}}\left[{self._print(sides[0])} {sides[1]} {self._print(sides[2])}\right]"
 
 
 def latex(expr: sp.Basic) -> str:

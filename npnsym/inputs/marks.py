@@ -171,6 +171,8 @@ def _features(u: sp.Expr, window: Window) -> Iterator[Mark]:
     program = compiled(u, x)
     for centre in centres:
         yield from _graded(program, centre, window.scale)
+        if not mpf_lt(window.lower, centre.place) or not mpf_lt(centre.place, window.upper):
+            yield centre  # however gentle, a distant bump may hold the mass
 
 
 def _graded(program: Any, centre: Mark, scale: Raw) -> Iterator[Mark]:
@@ -195,8 +197,9 @@ def _graded(program: Any, centre: Mark, scale: Raw) -> Iterator[Mark]:
         return
     if depth:
         for cut in cuts:
-            yield Mark(cut, partial(_fixed, cut), Kind.FEATURE)
+            yield Mark(cut, partial(exactly, cut), Kind.FEATURE)
 
 
-def _fixed(place: Raw, _: int) -> Ball:
+def exactly(place: Raw, _: int) -> Ball:
+    """The locator of a point that is known in full."""
     return place, EXACT

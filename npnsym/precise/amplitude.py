@@ -1,6 +1,7 @@
 """A product of factors under a Gaussian weight, sampled as fixed-point integers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 from math import prod
 from typing import NamedTuple
@@ -13,13 +14,13 @@ from npnsym.arithmetic.balls import EXACT, Ball, Raw
 from npnsym.arithmetic.program import MOST_EXTRA_BITS
 from npnsym.errors import PrecisionError
 from npnsym.inputs import existence
-from npnsym.inputs.marks import Kind, Mark, by_value
+from npnsym.inputs.marks import Kind, Mark, by_value, exactly
 from npnsym.inputs.scan import Locator
 from npnsym.precise import fixed
 from npnsym.precise.budget import Budget, cost
 from npnsym.precise.factor import Factor
 from npnsym.precise.fixed import Fixed
-from npnsym.precise.survey import survey
+from npnsym.precise.survey import separation, survey
 
 # Under HALF, f g is an inner product and Cauchy-Schwarz bounds every error; FULL is the density.
 HALF, FULL = 0.25, 0.5
@@ -33,7 +34,7 @@ class Cut(NamedTuple):
 
 
 class Amplitude:
-    """The product of `factors` and exp(-decay z^2), in units of 2**(top - bits).
+    """The product of one or two `factors` and exp(-decay z^2), in units of 2**(top - bits).
 
     Positions are integers too, in units of 2**-place.
     """
@@ -41,6 +42,7 @@ class Amplitude:
     def __init__(self, factors: Sequence[Factor], decay: float, bits: int, budget: Budget) -> None:
         self.factors, self.decay, self.bits, self.budget = factors, decay, bits, budget
         self.parity = prod(factor.parity for factor in factors)
+        self._operations = 3 + sum(factor.operations for factor in factors)
         found = survey(self._value, self._marks_in, decay, bits, bool(self.parity))
         self.lower, self.upper, self.top, self.peak, marks = found
         self.marks = [m for m in marks if self.lower <= libmp.to_float(m.place) <= self.upper]
@@ -50,11 +52,14 @@ class Amplitude:
     def is_kinked(self) -> bool:
         return any(mark.kind is not Kind.FEATURE for mark in self.marks)
 
+    def _evaluator(self, prec: int) -> Callable[[Ball], Ball]:
+        first, *others = (factor.evaluator(prec) for factor in self.factors)
+        if not others:
+            return first
+        return lambda z: balls.multiply(first(z), others[0](z), prec)
+
     def _value(self, z: Ball, prec: int) -> Ball:
-        value = self.factors[0].evaluator(prec)(z)
-        for factor in self.factors[1:]:
-            value = balls.multiply(value, factor.evaluator(prec)(z), prec)
-        return value
+        return self._evaluator(prec)(z)
 
     def _marks_in(self, lower: float, upper: float) -> list[Mark]:
         power = 2 if self.decay == HALF else 1
@@ -63,14 +68,8 @@ class Amplitude:
 
     def _closest_marks(self) -> int:
         """The bits needed to tell the closest two marks apart."""
-        depth = 0.0
-        for a, b in pairwise(self.marks):
-            gap = balls.size(libmp.mpf_sub(a.place, b.place, 20))
-            if gap < -100:
-                apart = balls.subtract(a.locate(2048), b.locate(2048), 2048)
-                gap = 0 if balls.good_bits(apart) < 8 or not apart[0][1] else balls.size(apart[0])
-            depth = max(depth, -gap)
-        return int(depth)
+        gaps = (separation(a, b)[1] for a, b in pairwise(self.marks))
+        return int(max([0, *(-balls.size(gap) for gap in gaps if gap[1])]))
 
     def cuts(self, lower: Fixed, upper: Fixed) -> list[Cut]:
         """The two ends and the marks between them. Far out, the weight itself is steep."""
@@ -88,30 +87,27 @@ class Amplitude:
         return fixed.from_float(lower, self.place), fixed.from_float(self.upper, self.place)
 
     def sample(self, zs: Sequence[Fixed]) -> list[Fixed]:
-        return self.at([(fixed.to_raw(z, self.place), EXACT) for z in zs])
+        return self.at([fixed.to_raw(z, self.place) for z in zs])
 
     def beside(self, anchor: Locator, offset: Raw) -> Fixed:
         """The value at an offset from a point, however small the offset."""
         prec = self.bits + _GUARD + 64 * (int(max(0, -balls.size(offset))) // 64 + 1)
-        self.budget.spend(8 * self.factors[0].operations * cost(prec))
-        return self._patiently(lambda p: balls.add(anchor(p), (offset, EXACT), p), prec, self.decay)
+        return self._patiently(lambda p: balls.add(anchor(p), (offset, EXACT), p), prec, self.decay)[0]
 
-    def at(self, points: Sequence[Ball], weighted: bool = True) -> list[Fixed]:
-        prec = self.bits + _GUARD
-        operations = sum(factor.operations for factor in self.factors)
-        self.budget.spend(1.5 * len(points) * (operations + 3) * cost(prec))
-        decay = self.decay if weighted else 0
-        evaluate = self.factors[0].evaluator if len(self.factors) == 1 else None
-        values = []
+    def at(self, points: Sequence[Raw], weighted: bool = True) -> list[Fixed]:
+        """The precision that one point needed is kept for its neighbours."""
+        prec, decay, values = self.bits + _GUARD, self.decay if weighted else 0, []
+        evaluate = self._evaluator(prec)
         for z in points:
             try:
-                ball = evaluate(prec)(z) if evaluate else self._value(z, prec)
-                value = self._scaled(ball, z[0], decay)
+                value = self._scaled(evaluate((z, EXACT)), z, decay)
             except ArithmeticError:
                 value = None
             if value is None:
-                value = self._patiently(lambda _, z=z: z, 2 * prec, decay)  # type: ignore[misc]
+                value, prec = self._patiently(partial(exactly, z), 2 * prec, decay)
+                evaluate = self._evaluator(prec)
             values.append(value)
+        self.budget.spend(1.5 * len(points) * self._operations * cost(prec))
         return values
 
     def _scaled(self, ball: Ball, z: Raw, decay: float) -> Fixed | None:
@@ -128,14 +124,14 @@ class Amplitude:
             raise PrecisionError("f is far larger between its samples than at them. Rescale x.")
         return fixed.to_fixed(value, self.bits - self.top)
 
-    def _patiently(self, point: Locator, prec: int, decay: float) -> Fixed:
+    def _patiently(self, point: Locator, prec: int, decay: float) -> tuple[Fixed, int]:
         limit = prec + MOST_EXTRA_BITS
         while prec < 2 * limit:
-            self.budget.spend(4 * self.factors[0].operations * cost(prec))
+            self.budget.spend(4 * self._operations * cost(prec))
             z = point(prec)
             try:
                 if (value := self._scaled(self._value(z, prec), z[0], decay)) is not None:
-                    return value
+                    return value, prec
             except balls.Unresolved:
                 pass
             except balls.Undefined:

@@ -1,5 +1,6 @@
 """Each quantity by each numerical method, at a precision raised until the digits are right."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -14,6 +15,7 @@ from npnsym.arithmetic.program import constant, refined, sign_of
 from npnsym.errors import DivergenceError, InputError, PrecisionError
 from npnsym.inputs.gaussian import STANDARD, Gaussian, Normal
 from npnsym.inputs.parity import EVEN, ODD
+from npnsym.inputs.problem import Problem
 from npnsym.inputs.transform import Transform
 from npnsym.precise import conditioning, grid, hermite, line, taylor
 from npnsym.precise.amplitude import HALF, Amplitude
@@ -29,23 +31,24 @@ SERIES = ("moments", "taylor", "hermite")
 MOST_CANCELLED_BITS = 1400
 
 _FEW_TERMS = 12  # up to which the Hermite series beats quadrature
-_QUICK_WORK = 1.5e6  # for a series that quadrature can replace
+_QUICK_WORK = 4e5  # for a series that quadrature can replace
 _GENTLE_SLOPE = 8  # up to which the Taylor series is the quickest
 
 
 def compute(
     quantity: str,
-    f: Transform,
-    g: Transform,
-    gaussian: Gaussian,
+    problem: Problem,
     bits: int,
-    budget: Budget,
     method: str = "auto",
     order: int | None = None,
-    cancelled: int = MOST_CANCELLED_BITS,
+    *,
+    is_zero: Callable[[], bool] = lambda: False,
     patient: bool = True,
 ) -> Outcome:
-    """`bits` right bits, unless the value is lost in over `cancelled` bits of cancellation.
+    """`bits` right bits, unless the value is lost in over `MOST_CANCELLED_BITS` of cancellation.
+
+    No number of digits shows that a value is exactly 0, so the search for them stops if the value
+    may be 0 and `is_zero()` says that it is.
 
     Besides the public methods there are "series", the quickest of the three, and "tanh-sinh", a
     second quadrature with its own rule and order of integration. Unless `patient`, a Hermite
@@ -55,19 +58,28 @@ def compute(
 
     def attempt(prec: int) -> Ball:
         run = _Run(method, order, 8 * ceil(prec / 8), budget, patient)
-        outcomes.append(outcome := run.quantity(quantity, f, g, gaussian))
-        if order is None:
-            return outcome.ball
+        outcomes.append(outcome := run.quantity(quantity, problem.f, problem.g, problem.gaussian))
+        value = outcome.ball[0]
         # More precision cannot shorten a truncation's tail.
-        return outcome.ball[0], outcome.rounding if outcome.ball[0][1] else balls.EXACT
+        ball = outcome.ball if order is None else (value, outcome.rounding)
+        settled = (order is not None and not value[1]) or (balls.may_be_zero(ball) and is_zero())
+        return ZERO if settled else ball
 
-    refined(attempt, bits, most=32 + cancelled)
+    with Budget(bits) as budget:
+        refined(attempt, bits, most=32 + MOST_CANCELLED_BITS)
     return outcomes[-1]
 
 
-def hermite_moment(f: Transform, normal: Normal, k: int, bits: int, budget: Budget) -> Ball:
-    """E f(X) He_k(Z), where Z is X standardised, by one quadrature at `bits` bits."""
-    return _Run("quadrature", None, bits, budget, True).projection(f, normal, k).ball
+def covariance(f: Transform, g: Transform, gaussian: Gaussian, bits: int) -> Ball:
+    """By one quadrature at `bits` bits, for a caller that raises the precision itself."""
+    with Budget(bits) as budget:
+        return _Run("quadrature", None, bits, budget).quantity("tau", f, g, gaussian).ball
+
+
+def hermite_moment(f: Transform, normal: Normal, k: int, bits: int) -> Ball:
+    """E f(X) He_k(Z), where Z is X standardised; as `covariance`."""
+    with Budget(bits) as budget:
+        return _Run("quadrature", None, bits, budget).projection(f, normal, k).ball
 
 
 @dataclass(frozen=True)
@@ -76,7 +88,7 @@ class _Run:
     order: int | None
     bits: int
     budget: Budget
-    patient: bool
+    patient: bool = True
 
     def quantity(self, name: str, f: Transform, g: Transform, gaussian: Gaussian) -> Outcome:
         if name == "expectation":
@@ -94,8 +106,9 @@ class _Run:
                 return self._pair(f, g, gaussian, centred)
             except Vanishing as nothing:
                 if nothing.level > balls.EXACT:
-                    raise
-                return self._exactly(ZERO)
+                    raise PrecisionError(str(nothing)) from None
+                if centred:
+                    return self._exactly(ZERO)
         if centred:
             return self._exactly(ZERO)
         return self._product(

@@ -19,8 +19,8 @@ def cost(bits: float) -> float:
 class Budget:
     """Work is counted, not timed, so that a call succeeds or fails alike on every machine."""
 
-    def __init__(self, dps: int) -> None:
-        self.total = UNITS * max(1.0, dps / 100)
+    def __init__(self, bits: int) -> None:
+        self.total = UNITS * max(1.0, bits / 340)
         self.spent = 0.0
         self._started = time.monotonic()
         self._bar: Any = None

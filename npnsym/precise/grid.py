@@ -10,7 +10,7 @@ import sympy as sp
 from mpmath import libmp
 
 from npnsym.arithmetic import balls
-from npnsym.arithmetic.balls import EXACT, Ball, Raw
+from npnsym.arithmetic.balls import Ball, Raw
 from npnsym.arithmetic.program import compiled
 from npnsym.inputs.parity import ODD
 from npnsym.precise import fixed
@@ -44,16 +44,18 @@ def product(f: Amplitude, g: Amplitude, rho: sp.Expr, centred: bool) -> Ball | N
         return _sum(f, g, h, ceil(radius / h), weights, bits, centred)
 
     # Steps in no simple ratio, so that no frequency of f can alias alike on both grids.
-    coarse, value, ratio = step, total(step), 1.093
+    # The finer grid is so much the better that the two cannot agree by having like errors.
+    least = 1.007 + 14 / goal
+    coarse, value, ratio = step, total(step), least
     while radius * ratio / step < _MOST_NODES_PER_BIT * bits:
         step /= ratio
         before, value = value, total(step)
         agreed = -balls.size(libmp.mpf_sub(value, before, 20))
         if agreed >= goal:
-            return libmp.mpf_shift(value, scale), scale + max(1 - agreed, -goal - 3)
+            return libmp.mpf_shift(value, scale), scale + 3 - goal
         # The error of the coarser grid falls as exp(-c / step): aim at the goal.
         needed = coarse * max(agreed + 2, 1) / (goal + 4)
-        coarse, ratio = step, min(max(step / needed, 1.031), 12.7)
+        coarse, ratio = step, min(max(step / needed, least), 12.7)
     return None
 
 
@@ -86,6 +88,6 @@ def _sum(
 
 def _samples(f: Amplitude, h: Raw, n: int) -> list[Fixed]:
     indices = range(0 if f.parity else -n, n + 1)
-    points = [(libmp.from_man_exp(j * h[1], h[2]), EXACT) for j in indices]
+    points = [libmp.from_man_exp(j * h[1], h[2]) for j in indices]
     values = f.at(points, weighted=False)
     return fixed.mirrored(values, f.parity) if f.parity else values

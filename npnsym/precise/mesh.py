@@ -13,9 +13,9 @@ from typing import NamedTuple, Protocol
 
 from mpmath import libmp
 
-from npnsym.arithmetic.balls import EXACT, Ball, Raw, size
+from npnsym.arithmetic.balls import Raw, size
 from npnsym.errors import PrecisionError
-from npnsym.inputs.marks import Kind
+from npnsym.inputs.marks import Kind, exactly
 from npnsym.inputs.scan import Locator
 from npnsym.precise import fixed, rules
 from npnsym.precise.amplitude import Cut
@@ -164,7 +164,7 @@ class Mesh:
 
     def _add_tanh_sinh(self, end: Cut, span: Fixed) -> bool:
         """Halve the step until it changes nothing. The finer rule has digits left for the kernel."""
-        anchor = end.locate or partial(_exactly, fixed.to_raw(end.z, self.place))
+        anchor = end.locate or partial(exactly, fixed.to_raw(end.z, self.place))
         rows: list[tuple[Fixed, Fixed, Fixed]] = []
         before = None
         for level in range(1, self._bits.bit_length() + 2):
@@ -218,7 +218,3 @@ class Mesh:
         self.masses += masses
         self.energy += energy
         self._error += error
-
-
-def _exactly(place: Raw, _: int) -> Ball:
-    return place, EXACT

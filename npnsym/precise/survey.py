@@ -3,8 +3,8 @@
 The mass of exp(240 z), or of a step at z = 20, lies far from 0, so no window is assumed.
 """
 
-from collections.abc import Callable
-from itertools import pairwise
+from collections.abc import Callable, Iterator
+from itertools import chain, pairwise
 from math import inf, log, sqrt
 from typing import NamedTuple
 
@@ -14,11 +14,15 @@ from npnsym.arithmetic import balls
 from npnsym.arithmetic.balls import EXACT, Ball, Raw
 from npnsym.arithmetic.program import MOST_EXTRA_BITS
 from npnsym.errors import PrecisionError
-from npnsym.inputs.marks import Kind, Mark
+from npnsym.inputs.marks import Mark
 
 _LADDER = (0.61, 1.7, 3.3, 5.9, 9.7, 14.3, 21.1, 33.7, 70.3, 257.1, 4099.3, 1e6 + 0.3, 1e9 + 0.3)
-_MOST_PROBES = 4000
-_MOST_MARKS_PROBED = 200
+_MOST_ROUNDS = 200
+_FEW_MARKS = 200
+_COINCIDENT_BITS = 7000  # finer than any number that may be typed
+_OFF_CENTRE = 0.485716  # f is all too often 0 at a round number
+
+Value = Callable[[Ball, int], Ball]
 
 
 class Survey(NamedTuple):
@@ -39,8 +43,18 @@ class Vanishing(PrecisionError):
         self.level = level
 
 
+def separation(a: Mark, b: Mark) -> tuple[Raw, Raw]:
+    """Where one mark is, and how far on the next is: 0 if they coincide."""
+    gap = libmp.mpf_sub(b.place, a.place, 20)
+    if balls.size(gap) > -100:
+        return a.place, gap
+    start = a.locate(_COINCIDENT_BITS)
+    apart = balls.subtract(b.locate(_COINCIDENT_BITS), start, 20)
+    return start[0], apart[0] if balls.size(apart[0]) > 16 - _COINCIDENT_BITS else libmp.fzero
+
+
 def survey(
-    value: Callable[[Ball, int], Ball],
+    value: Value,
     marks_in: Callable[[float, float], list[Mark]],
     decay: float,
     bits: int,
@@ -53,7 +67,7 @@ def survey(
         marks = marks_in(lower, upper)
         prec = 96
         while not (found := (probes := _Probes(value, decay, prec, symmetric)).run(marks, bits)):
-            if prec > MOST_EXTRA_BITS or probes.level() == -inf:
+            if prec > MOST_EXTRA_BITS or probes.level == -inf:
                 raise probes.failure()
             prec *= 4
         if lower <= found.lower and found.upper <= upper:
@@ -62,96 +76,77 @@ def survey(
 
 
 class _Probes:
-    def __init__(
-        self, value: Callable[[Ball, int], Ball], decay: float, prec: int, symmetric: bool
-    ) -> None:
-        self._value, self._fall, self._prec, self._symmetric = (
-            value,
-            decay / log(2),
-            prec,
-            symmetric,
-        )
+    """Sizes of the unweighted function. Between two probes it is taken to be no larger."""
+
+    def __init__(self, value: Value, decay: float, prec: int, symmetric: bool) -> None:
+        self._value, self._prec, self._symmetric = value, prec, symmetric
+        self._fall = decay / log(2)
         self._sizes: dict[float, float] = {}
         self._failed = False
-        self._top = -inf  # over the values that are known to be no rounding noise
+        self._top = -inf  # the largest weighted size that is known to be no rounding noise
+        self.level = -inf  # and the largest that may be
 
     def _probe(self, point: Raw) -> None:
         z = float(libmp.to_float(point))
-        if self._symmetric and z < 0:
-            return
         try:
             ball = self._value((point, EXACT), self._prec + point[3])
         except ArithmeticError:
             self._failed |= abs(z) < _LADDER[5]
             return
-        self._sizes[z] = max(balls.reach(ball), self._sizes.get(z, -inf))
+        for place in (z, -z) if self._symmetric else (z,):
+            self._sizes[place] = max(balls.reach(ball), self._sizes.get(place, -inf))
+        self.level = max(self.level, balls.reach(ball) - self._fall * z * z)
         if not balls.may_be_zero(ball):
             self._top = max(self._top, balls.size(ball[0]) - self._fall * z * z)
 
-    def level(self) -> float:
-        return (
-            inf
-            if self._failed
-            else max((s - self._fall * z * z for z, s in self._sizes.items()), default=inf)
-        )
-
     def failure(self) -> PrecisionError:
-        if self._top == -inf and self.level() < inf:
-            return Vanishing(self.level() + 8)
+        if self._top == -inf and not self._failed:
+            return Vanishing(self.level + 8)
         return PrecisionError("f overflows, or has too many peaks to be surveyed. Rescale x.")
 
     def run(self, marks: list[Mark], bits: int) -> Survey | None:
-        for z in _LADDER:
-            self._probe(libmp.from_float(z))
+        """None if more precision is needed."""
+        for point in chain(map(libmp.from_float, _LADDER), self._around(marks)):
+            if not (self._symmetric and point[0]):
+                self._probe(point)
+        for z in () if self._symmetric else _LADDER:
             self._probe(libmp.from_float(-z))
-        self._probe_marks(marks)
-        while self._top > -inf and len(self._sizes) < _MOST_PROBES:
-            live = [
-                (a, b) for a, b in pairwise(self._places()) if self._bound(a, b) > self._top - bits
-            ]
+        for _ in range(_MOST_ROUNDS):
+            if self._top == -inf or self.level > self._top + 8:
+                return None
+            stretches = pairwise(sorted(self._sizes))
+            live = [(a, b) for a, b in stretches if self._bound(a, b) > self._top - bits]
             coarse = [(a, b) for a, b in live if self._is_coarse(a, b)]
             if not coarse:
                 return self._summary(live, marks, bits)
             for a, b in sorted(coarse, key=lambda ends: -self._bound(*ends))[:8]:
-                before = len(self._sizes)
-                self._probe(libmp.from_float(0.4857 * a + 0.5143 * b))
-                if len(self._sizes) == before:
-                    return None
-        return None
+                self._probe(libmp.from_float(a + _OFF_CENTRE * (b - a)))
+        raise self.failure()
 
-    def _probe_marks(self, marks: list[Mark]) -> None:
-        """Between neighbouring marks, and just to either side of each."""
-        stride = 1 + len(marks) // _MOST_MARKS_PROBED
-        for a, b in list(pairwise(marks))[::stride]:
-            ends = (a.place, b.place)
-            if balls.size(libmp.mpf_sub(*ends, 20)) < -100:
-                ends = (a.locate(self._prec)[0], b.locate(self._prec)[0])
-            if balls.size(libmp.mpf_sub(*ends, 20)) > 8 - max(self._prec, 128):
-                self._probe(libmp.mpf_shift(libmp.mpf_add(*ends), -1))
-        for place, _, kind in marks[::stride]:
-            if kind is not Kind.FEATURE and balls.size(place) < 40:
-                step = libmp.from_man_exp(3, -4 - int(max(balls.size(place), 0)))
-                self._probe(libmp.mpf_add(place, step, 100))
-                self._probe(libmp.mpf_sub(place, step, 100))
-
-    def _places(self) -> list[float]:
-        return sorted({0.0, *self._sizes})
+    def _around(self, marks: list[Mark]) -> Iterator[Raw]:
+        """A point between each two marks, and beside each where they are few."""
+        for a, b in pairwise(marks):
+            start, gap = separation(a, b)
+            if gap[1]:
+                yield libmp.mpf_add(start, libmp.mpf_mul(gap, libmp.from_float(_OFF_CENTRE), 30))
+        for place, _, _ in marks if len(marks) < _FEW_MARKS else (marks[0], marks[-1]):
+            if balls.size(place) < 40:
+                step = libmp.from_man_exp(377, -11 - int(max(balls.size(place), 0)))
+                yield libmp.mpf_add(place, step, 100)
+                yield libmp.mpf_sub(place, step, 100)
 
     def _size(self, a: float, b: float) -> float:
-        return max(self._sizes.get(a, -inf), self._sizes.get(b, -inf))
+        return max(self._sizes[a], self._sizes[b])
 
     def _bound(self, a: float, b: float) -> float:
-        return self._size(a, b) - self._fall * min(a * a, b * b)
+        return self._size(a, b) - self._fall * (min(a * a, b * b) if a * b > 0 else 0)
 
     def _is_coarse(self, a: float, b: float) -> bool:
         """Whether the stretch may hide a higher peak, or make the window needlessly wide."""
-        slack = self._fall * abs(a * a - b * b)
-        rise = abs(self._sizes.get(a, 0) - self._sizes.get(b, 0))
-        return (
-            slack > 24
-            and b - a > 1e-15 * abs(a)
-            and (self._bound(a, b) > self._top + 24 or (b - a > 2 and not rise < 12))
-        )
+        if self._fall * abs(a * a - b * b) <= 24 or b - a < 1e-15 * abs(a):
+            return False
+        level = abs(self._sizes[a] - self._sizes[b]) < 12
+        return self._bound(a, b) > self._top + 24 or (b - a > 2 and not level)
 
     def _summary(self, live: list[tuple[float, float]], marks: list[Mark], bits: int) -> Survey:
         def outer(a: float, b: float) -> float:
@@ -163,4 +158,4 @@ class _Probes:
         if max(-lower, upper) >= _LADDER[-1]:
             raise PrecisionError("The mass of f lies over 1e9 deviations from the mean.")
         peak = max(self._size(a, b) for a, b in live)
-        return Survey(-upper if self._symmetric else lower, upper, int(self._top), peak, marks)
+        return Survey(lower, upper, int(self._top), peak, marks)

@@ -5,8 +5,9 @@ in the covariance, with each F_k summed from the derivatives.
 """
 
 from cmath import sqrt as complex_sqrt
-from itertools import accumulate, count
-from math import ceil, lgamma, log, log2
+from itertools import accumulate, count, islice
+from math import ceil, lgamma, log
+from operator import mul
 from typing import Any
 
 import sympy as sp
@@ -20,7 +21,7 @@ from npnsym.precise import fixed
 from npnsym.precise.budget import Budget, cost
 from npnsym.precise.factor import Factor
 from npnsym.precise.outcome import Outcome
-from npnsym.precise.power_series import PowerSeries, Series, diverges
+from npnsym.precise.power_series import Growth, PowerSeries, Series, diverges
 
 _SECOND_RUN_BITS = 24
 
@@ -36,33 +37,26 @@ def series(
 ) -> Outcome:
     """The error is the change from a shorter run at a lower precision, and the tail if cut short."""
     expansions = [PowerSeries(factor, budget) for factor in factors]
-    ratio = _ratio(method, factors, expansions, libmp.to_float(constant(rho, 53)[0]))
-    slopes = [expansion.growth.slope for expansion in expansions]
+    growths = [expansion.growth for expansion in expansions]
+    strength = libmp.to_float(constant(rho, 53)[0])
+    ratio = _ratio(method, factors, expansions, strength)
     # Terms rise to about exp(slope^2 / 2) before they fall, and the sum cancels by as much.
-    hump = (sum(slopes) if method == "moments" else 1.5 * max(slopes)) ** 2 / 2
+    hump = sum(growth.slope**2 for growth in growths) / 2
     budget.require(hump**2)
-    degrees = [expansion.growth.degree for expansion in expansions]
     runs = []
     for extra in (0, _SECOND_RUN_BITS):
-        degree = _degree(hump, ratio, bits + extra) + (sum if method == "moments" else max)(degrees)
-        degree = (
-            max(degree + extra // 4, order or 0) if method == "moments" else degree + extra // 4
-        )
-        with working(bits + extra + ceil(2 * hump)) as ctx:
-            work = degree**2 * cost(ctx.prec + degree * (method == "moments")) / 16
-            budget.require(work * (1 if extra else 2))
+        with working(bits + extra + ceil(1.5 * hump)) as ctx:
+            kept, degree = _lengths(method, growths, abs(strength), ratio, ctx.prec)
+            budget.require(_work(kept, degree, ctx.prec) * (1 if extra else 2))
             f, g = (expansion.coefficients(degree, ctx) for expansion in expansions)
             correlation = ctx.make_mpf(constant(rho, ctx.prec)[0])
             if method == "moments":
                 terms = _by_degree(f, g, correlation, centred, ctx, budget)
             else:
-                kept = ceil(degree * (1 - ratio) / (2 if ratio else 1))
                 terms = _by_power(f, g, correlation, centred, kept, ctx, budget)
             runs.append([total._mpf_ for total in accumulate(terms)])
-            lead = abs(correlation) if centred else 1
-            floor = (
-                balls.size((lead * _norm(f, centred, ctx) * _norm(g, centred, ctx))._mpf_) - bits
-            )
+            lead = balls.size(correlation._mpf_) if centred else 0
+            floor = lead + _norm(f, centred) + _norm(g, centred) + _SECOND_RUN_BITS - ctx.prec
     rough, sums = runs
     limit = sums[-1]
     error = max(balls.size(libmp.mpf_sub(limit, rough[-1], 20)), floor)
@@ -93,62 +87,63 @@ def _ratio(
     return max(ratios)
 
 
-def _degree(hump: float, ratio: float, bits: int) -> int:
-    """Where hump^m / m! and ratio^m have both fallen below 2**-bits; the degree is 2m."""
-    nats = fixed.nats(bits) + hump
-    steps = count(ceil(hump) + 1, 1 + int(hump / 20))
-    m = next(m for m in steps if m * log(hump) - lgamma(m + 1) < -nats) if hump else 0
-    return 2 * ceil((m + (nats / -log(ratio) if ratio else 0)) / (1 - ratio)) + 2
+def _steps(hump: float, ratio: float, bits: int) -> int:
+    """An m by which hump^m / m! and ratio^m have both fallen below 2**-bits."""
+    nats = fixed.nats(bits)
+    tries = count(ceil(hump) + 1, 1 + int(hump / 20))
+    m = next(m for m in tries if m * log(hump) - lgamma(m + 1) < -nats) if hump else 0
+    return ceil(m / (1 - ratio) + (nats / -log(ratio) if ratio else 0)) + 1
 
 
-def _norm(series: Series, centred: bool, ctx: Any) -> Any:
-    """The size of the largest term under the Gaussian."""
-    sizes = [
-        balls.size(c._mpf_) + lgamma(n + 1) / log(4)
-        for n, c in enumerate(series)
-        if n or not centred
-    ]
-    top = max(sizes)
-    return ctx.ldexp(1, int(top)) if top > balls.EXACT else ctx.zero
+def _lengths(method: str, growths: list[Growth], rho: float, ratio: float, bits: int) -> tuple[int, int]:
+    """The last order of the series, and the last Taylor coefficient that it needs."""
+    (a, b), degrees = (growth.slope for growth in growths), [growth.degree for growth in growths]
+    if method == "moments":
+        degree = 2 * _steps((a * a + b * b) / 2 + rho * a * b, ratio, bits) + sum(degrees)
+        return degree, degree
+    kept = _steps(rho * a * b, ratio and max(ratio * rho, 0.01), bits) + max(degrees)
+    inner = 2 * _steps(max(a, b) ** 2 / 2, ratio, bits) + max(degrees)
+    # Under a Gaussian factor the sum for F_k peaks the later, the larger k is.
+    return kept, ceil(kept * (1 + ratio) / (1 - ratio)) + inner
 
 
-def _integers(series: Series, centred: bool, extra: int, ctx: Any) -> tuple[list[Any], int]:
-    fraction = ctx.prec + extra - int(max(balls.size(_norm(series, centred, ctx)._mpf_), -(2**40)))
-    head = [ctx.zero if centred else series[0]]
-    return [fixed.to_fixed(c._mpf_, fraction) for c in head + series[1:]], fraction
+def _work(kept: int, degree: int, prec: int) -> float:
+    if kept == degree:
+        return degree**2 * cost(prec + degree) / 3
+    return kept * (degree - kept) * (1 + (prec + degree) / 3000) / 4
 
 
-def _by_degree(
-    f: Series, g: Series, rho: Any, centred: bool, ctx: Any, budget: Budget
-) -> list[Any]:
+def _norm(series: Series, centred: bool) -> float:
+    """log2 of the largest term under the Gaussian."""
+    sizes = (balls.size(c._mpf_) + lgamma(n + 1) / log(4) for n, c in enumerate(series))
+    return max(islice(sizes, centred, None)) + 1
+
+
+def _by_degree(f: Series, g: Series, rho: Any, centred: bool, ctx: Any, budget: Budget) -> list[Any]:
     """Isserlis' theorem, as a recurrence from the moments of one total degree to the next."""
     degree = len(f) - 1
-    extra = ceil(lgamma(degree + 1) / log(4)) + degree
-    (a, a_bits), (b, b_bits) = (_integers(s, centred, extra, ctx) for s in (f, g))
-    bits = ctx.prec + 2 * int(max(0, -balls.size(rho._mpf_)) if rho else 0)
+    bits = ctx.prec + degree + 2 * int(max(0, -balls.size(rho._mpf_)) if rho else 0)
     r = fixed.to_fixed(rho._mpf_, bits)
-    single = [MPZ(1), 0]  # E Z^n
-    row = [MPZ(1) << bits]  # E X^p Y^(n - p), for each p
-    terms = []
+    # E X^p Y^(n - p) for each p, over (n - 1)!!: at this correlation, and at none.
+    joint = apart = [MPZ(1) << bits]
+    terms, scale = [], ctx.one
     for n in range(0, degree + 1, 2):
         if n:
-            single += [(n - 1) * single[n - 2], 0]
-            padded = [0, *row, 0]
-            steps = (
-                (p - 1) * padded[p - 1] + ((n - p) * r * padded[p] >> bits) for p in range(1, n + 1)
-            )
-            row = [single[n] << bits, *steps]
-        budget.spend(n * cost(ctx.prec + degree) / 4)
-        total = sum(
-            a[p] * b[n - p] * (row[p] - (single[p] * single[n - p] << bits if centred else 0))
-            for p in range(n + 1)
-            if a[p] and b[n - p]
-        )
-        terms += [
-            ctx.make_mpf(libmp.from_man_exp(total, -a_bits - b_bits - bits, ctx.prec)),
-            ctx.zero,
-        ]
+            joint, apart = (_next_moments(row, weight, bits) for row, weight in ((joint, r), (apart, 0)))
+            scale *= n - 1
+        budget.spend(n * cost(bits))
+        pairs = [libmp.mpf_mul(a._mpf_, b._mpf_) for a, b in zip(f, g[n::-1])]
+        shift = bits - int(max([-(2**40), *map(balls.size, pairs[centred : n + 1 - centred])]))
+        moments = [u - v for u, v in zip(joint, apart)] if centred else joint
+        total = sum(fixed.to_fixed(p, shift) * m for p, m in zip(pairs, moments) if m and p[1])
+        terms += [scale * ctx.make_mpf(libmp.from_man_exp(total, -shift - bits, ctx.prec)), ctx.zero]
     return terms
+
+
+def _next_moments(row: list[Any], rho: Any, bits: int) -> list[Any]:
+    n, padded = len(row) + 1, [0, *row, 0]
+    steps = ((p - 1) * padded[p - 1] + ((n - p) * rho * padded[p] >> bits) for p in range(1, n + 1))
+    return [row[0], *(step // (n - 1) for step in steps)]
 
 
 def _by_power(
@@ -161,17 +156,14 @@ def _by_power(
     return [ctx.zero, *terms[1:]] if centred else terms
 
 
-def _smoothed_derivatives(
-    f: Series, centred: bool, kept: int, ctx: Any, budget: Budget
-) -> list[Any]:
+def _smoothed_derivatives(f: Series, centred: bool, kept: int, ctx: Any, budget: Budget) -> list[Any]:
     """F_k = sum over u of f^(k + 2u) / (2^u u!), by Horner's rule for every k at once."""
-    coefficients, fraction = _integers(f, centred, ceil(len(f) * log2(len(f))), ctx)
-    factorials = accumulate(range(1, len(f)), lambda p, n: p * n, initial=MPZ(1))
-    drop = ceil(len(f) * log2(len(f)))
-    derivatives = [c * factorial >> drop for c, factorial in zip(coefficients, factorials)]
-    totals: list[Any] = []
-    for u in range((len(f) - 1) // 2, -1, -1):
-        row = derivatives[2 * u : 2 * u + kept + 1]
-        budget.spend(len(row) * cost(ctx.prec) / 8)
-        totals = [d + t // (2 * u + 2) for d, t in zip(row, totals)] + row[len(totals) :]
-    return [ctx.make_mpf(libmp.from_man_exp(total, drop - fraction, ctx.prec)) for total in totals]
+    fraction = ctx.prec + 8 - int(max(_norm(f, centred), -(2**40)))
+    factorials = accumulate(range(1, len(f)), mul, initial=ctx.one)
+    series = [ctx.zero if centred else f[0], *f[1:]]
+    derivatives = [fixed.to_fixed((c * n)._mpf_, fraction) for c, n in zip(series, factorials)]
+    totals = [0] * (kept + 1)
+    for u in range((len(f) - 1 - kept) // 2, -1, -1):
+        budget.spend(_work(kept, kept + 1, ctx.prec + len(f)))
+        totals = [d + t // (2 * u + 2) for d, t in zip(derivatives[2 * u :], totals)]
+    return [ctx.make_mpf(libmp.from_man_exp(total, -fraction, ctx.prec)) for total in totals]

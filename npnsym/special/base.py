@@ -69,6 +69,5 @@ def called(name: str, arguments: Sequence[str], exp: str | None) -> str:
 
 def standardised(printer: Any, u: sp.Expr, v: sp.Expr) -> str:
     """LaTeX for u / sqrt(v)."""
-    if v.is_Rational or v.is_Symbol or (v.is_Mul and not v.has(sp.Add)):
-        return str(printer._print(u / sp.sqrt(v)))
-    return rf"\frac{{{printer._print(u)}}}{{\sqrt{{{printer._print(v)}}}}}"
+    above, below = sp.fraction(v)
+    return str(printer._print(u * sp.sqrt(below) / sp.sqrt(above)))

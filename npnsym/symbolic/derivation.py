@@ -109,14 +109,14 @@ class Derivation:
         named = {"f": 0} if problem.f == problem.g else {"f": 0, "g": 1}
         for name, index in named.items():
             left, parts = Notation(f"{name}(x)", f"{name}(x)"), self._parts[index]
-            yield "The transform", lambda left=left, parts=parts: (left, parts.expr)
-            yield "Its normal form", lambda left=left, parts=parts: (left, steps.written_out(parts))
+            written = steps.written_out(parts)
+            if written != parts.expr:
+                yield "The transform", partial(tuple, (left, parts.expr))
+            yield "Normal form", partial(tuple, (left, written))
         yield from steps.rules(problem, *self._parts)
         for name, index in named.items():
-            yield (
-                f"Smoothed derivatives of {name}",
-                partial(_smoothed_derivatives, self._sides[index][0], name),
-            )
+            f, parts = self._sides[index][0], self._parts[index]
+            yield "Smoothed derivatives", partial(_smoothed_derivatives, f, parts.rest == 0, name)
         yield "Covariance", lambda: (steps.TAU, closed_form("tau", problem))
         # Both constants are taken at unit variance, where they may not exist.
         with suppress(DivergenceError):
@@ -149,14 +149,14 @@ class Derivation:
         return "\n".join(map(repr, self.steps))
 
 
-def _smoothed_derivatives(f: Transform, name: str) -> tuple[sp.Expr, sp.Expr]:
-    k = sp.Symbol("k", integer=True, nonnegative=True)
-    if any(symbol.name == "k" for symbol in f.parameters):
-        k = sp.Dummy("n", integer=True, nonnegative=True)
-    mark = "" if name == "f" else "^{g}"
-    return Notation(
-        f"F{mark}_{{{k.name}}}(x)", f"F{'' if name == 'f' else 'g'}_{k.name}(x)"
-    ), smoothed(f, k)
+def _smoothed_derivatives(f: Transform, solved: bool, name: str) -> tuple[sp.Expr, sp.Expr]:
+    """F_k; or F_1, where each has a closed form but their pattern is unknown."""
+    letter = "n" if any(symbol.name == "k" for symbol in f.parameters) else "k"
+    value = smoothed(f, sp.Symbol(letter, integer=True, nonnegative=True))
+    if solved and not is_closed_form(value):
+        letter, value = "1", smoothed(f, sp.S.One)
+    mark = "" if name == "f" else "g"
+    return Notation(f"F{mark and '^g'}_{letter}(x)", f"F{mark}_{letter}(x)"), value
 
 
 @exclusive

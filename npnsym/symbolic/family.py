@@ -12,11 +12,12 @@ from npnsym.symbolic.ratios import Field, Ratio
 from npnsym.symbolic.rules import Complex, Law, Stage
 from npnsym.symbolic.sums import Product, Sum
 from npnsym.symbolic.tidy import tidy
-from npnsym.symbolic.writing import Writer
+from npnsym.symbolic.writing import Writer, size
 
 Weights = dict[int, Ratio]
 
 _STAND_INS = (sp.Dummy("s", positive=True), sp.Dummy("t", positive=True), sp.Dummy("c", real=True))
+_FEW_TERMS = 8
 _MOST_EXPANDED_DEGREE = 4  # of an ungated pair; past it, products of sums are far shorter
 
 
@@ -77,7 +78,10 @@ class _Algebra:
         self._weighted: dict[tuple[int, Shape, int], list[Weights]] = {}
 
     def written(self, total: Sum) -> sp.Expr:
-        return tidy(total, self._writer, self._cov, self._means).xreplace(self._values)
+        result = tidy(total, self._writer, self._cov, self._means).xreplace(self._values)
+        # Numbers merge once they are multiplied out.
+        short = self._values and len(total) <= _FEW_TERMS and result.is_number
+        return min(sp.expand_mul(result), result, key=size) if short else result
 
     def written_less(self, total: Sum, first: Sum, second: Sum) -> sp.Expr:
         """The product of the means is multiplied out only where its terms merge with the rest."""

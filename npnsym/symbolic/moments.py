@@ -6,6 +6,7 @@ import sympy as sp
 
 from npnsym.errors import InputError, brief
 from npnsym.inputs.gaussian import Gaussian, Normal
+from npnsym.inputs.parity import EVEN, ODD, symmetry
 from npnsym.inputs.pieces import GATES
 from npnsym.inputs.transform import Transform
 from npnsym.symbolic import family, polynomials, powers
@@ -16,6 +17,7 @@ from npnsym.symbolic.unevaluated import covariance_of, expectation_of
 from npnsym.symbols import x
 
 _ZERO = sp.S.Zero
+_MOST_CASES = 7  # the degree up to which a polynomial's derivatives are listed one by one
 
 
 def checked_parts(f: Transform, power: int, normal: Normal) -> Parts:
@@ -37,7 +39,7 @@ def derivatives(f: Transform, normal: Normal, orders: range) -> list[sp.Expr]:
 def _derivatives(parts: Parts, normal: Normal, orders: range) -> list[sp.Expr]:
     columns = [polynomials.derivatives(parts.polynomial, normal, orders)]
     if parts.family:
-        columns.append(family.derivatives(parts.family, normal, orders))
+        columns.append(_family_derivatives(parts, normal, orders))
     if parts.powers:
         columns.append([powers.derivative(parts.powers, normal.var, sp.Integer(k)) for k in orders])
     if parts.rest != 0:
@@ -45,27 +47,33 @@ def _derivatives(parts: Parts, normal: Normal, orders: range) -> list[sp.Expr]:
     return [sp.Add(*row) for row in zip(*columns)]
 
 
+def _family_derivatives(parts: Parts, normal: Normal, orders: range) -> list[sp.Expr]:
+    """Gated terms need not visibly cancel where symmetry settles the result."""
+    values = family.derivatives(parts.family, normal, orders)
+    if any(shape.gate for shape in parts.family) and not normal.mean.free_symbols:
+        parity, centre = symmetry(parts.family_expr, normal.mean)
+        for place, k in enumerate(orders):
+            if parity == (EVEN if k % 2 else ODD):
+                values[place] = _ZERO if k else centre
+    return values
+
+
 def derivative(f: Transform, normal: Normal, k: sp.Expr) -> sp.Expr:
     """E f^(k)(X), where k may be a symbol."""
     if k.is_Integer:
         return derivatives(f, normal, range(k, k + 1))[0]
     parts = checked_parts(f, 1, normal)
-    found = pattern(
-        {**parts.family, PLAIN: parts.polynomial} if parts.polynomial else parts.family, normal, k
-    )
+    by_parity = normal.mean == 0 and max(parts.polynomial, default=0) > _MOST_CASES
+    listed = {PLAIN: parts.polynomial} if parts.polynomial and not by_parity else {}
+    found = pattern(parts.family | listed, normal, k)
     if found is None or any(power.logs for power in parts.powers):
         return expectation_of(f.expr, k, normal)
-    general = (
-        found[0]
-        + powers.derivative(parts.powers, normal.var, k)
-        + expectation_of(parts.rest, k, normal)
-    )
-    first = (
-        [(value, sp.Eq(k, n)) for n, value in enumerate(derivatives(f, normal, range(found[1])))]
-        if found[1]
-        else []
-    )
-    return sp.Piecewise(*(case for case in first if not (case[0] == general == 0)), (general, True))
+    general, start = found
+    general += polynomials.pattern(parts.polynomial, normal.var, k) if by_parity else 0
+    general += powers.derivative(parts.powers, normal.var, k) + expectation_of(parts.rest, k, normal)
+    first = derivatives(f, normal, range(start)) if start else []
+    cases = [(value, sp.Eq(k, n)) for n, value in enumerate(first) if not value == general == 0]
+    return sp.Piecewise(*cases, (general, True))
 
 
 def expectation(f: Transform, normal: Normal) -> sp.Expr:
@@ -92,7 +100,7 @@ def pair_moment(f: Transform, g: Transform, gaussian: Gaussian, centred: bool) -
     for first, second in ((a, b) for a in _others(p) for b in _others(q)):
         value = None
         if first[0] == second[0] == "family":
-            value = family.pair_moment(p.family, q.family, gaussian, centred)
+            value = _family_moment(p, q, gaussian, centred)
         elif "rest" not in (first[0], second[0]) and gaussian[3:] == (0, 0):
             forms = powers.power_form(first[1]), powers.power_form(second[1])
             if forms[0] is not None and forms[1] is not None:
@@ -110,6 +118,16 @@ def pair_moment(f: Transform, g: Transform, gaussian: Gaussian, centred: bool) -
                 * expectation(Transform(right), gaussian.second)
             )
     return sp.Add(*terms)
+
+
+def _family_moment(p: Parts, q: Parts, gaussian: Gaussian, centred: bool) -> sp.Expr:
+    if p is not q and any(shape.gate for shape in (*p.family, *q.family)):
+        first, second = symmetry(p.family_expr, gaussian.mean_i), symmetry(q.family_expr, gaussian.mean_j)
+        if first.parity * second.parity == ODD:
+            sides = ((p, gaussian.first), (q, gaussian.second))
+            means = (_family_derivatives(*side, range(1))[0] for side in sides)
+            return _ZERO if centred else sp.Mul(*means)
+    return family.pair_moment(p.family, q.family, gaussian, centred)
 
 
 def _others(parts: Parts) -> list[tuple[str, sp.Expr]]:

@@ -2,14 +2,33 @@
 
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import sympy as sp
 
 from npnsym.inputs.gaussian import Normal
+from npnsym.special.base import called
 from npnsym.special.normal import density
-from npnsym.symbolic.normal_form import PLAIN, Form, Shape, split_complex
+from npnsym.symbolic.normal_form import PLAIN, Form, Shape, as_expr, split_complex
+from npnsym.symbols import x
 
 Sequence = Callable[[sp.Expr], sp.Expr]
+
+
+class Hermite(sp.Function):
+    """He_n(z). SymPy's own turns He_n(0) into gamma functions, which hides the pattern."""
+
+    @classmethod
+    def eval(cls, n: sp.Expr, z: sp.Expr) -> sp.Expr | None:
+        return sp.hermite_prob(n, z) if n.is_Integer and n >= 0 else None
+
+    def fdiff(self, argindex: int = 2) -> sp.Expr:
+        n, z = self.args
+        return n * Hermite(n - 1, z) if argindex == 2 else super().fdiff(argindex)
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        n, z = map(printer._print, self.args)
+        return called(rf"\operatorname{{He}}_{{{n}}}", [z], exp)
 
 
 def pattern(form: Form, normal: Normal, k: sp.Expr) -> tuple[sp.Expr, int] | None:
@@ -20,9 +39,16 @@ def pattern(form: Form, normal: Normal, k: sp.Expr) -> tuple[sp.Expr, int] | Non
             return None
         if shape.gate or shape.a != 0 or shape.b == 0:
             start = max(start, max(poly) + (shape.a == 0))
-        terms += [weight * _times_power(base, normal)(n, k) for n, weight in poly.items()]
-    real, _ = split_complex(sp.expand(sp.Add(*terms), power_exp=False, power_base=False))
-    return sp.factor_terms(real), start
+        if shape.gate and shape.gate.noise == 0:
+            # Past its degree, only the jumps of the polynomial's derivatives at the step are left.
+            cut, piece = -shape.gate.offset * shape.gate.slope, as_expr({PLAIN: poly})
+            terms += [piece.diff(x, n).subs(x, cut) * base(k - n) for n in range(max(poly) + 1)]
+        else:
+            terms += [weight * _times_power(base, normal)(n, k) for n, weight in poly.items()]
+    total = sp.Add(*terms)
+    if total.has(sp.I):
+        total = split_complex(sp.expand_mul(total))[0]
+    return sp.factor_terms(total), start
 
 
 def _times_power(base: Sequence, normal: Normal) -> Callable[[int, sp.Expr], sp.Expr]:
@@ -51,8 +77,9 @@ def _base(shape: Shape, normal: Normal) -> Sequence | None:
         if shape.bare != PLAIN:
             return None
         spread, gap = gate.slope**2 * var + gate.noise, gate.slope * mean + gate.offset
-        step, bell = -gate.slope / sp.sqrt(spread), gate.slope * density(gap, spread)
-        return lambda k: bell * step ** (k - 1) * sp.hermite_prob(k - 1, gap / sp.sqrt(spread))
+        bell, limit = gate.slope * density(gap, spread), -gap / sp.sqrt(spread)
+        slope, limit = (-gate.slope, -limit) if gate.slope == -1 else (gate.slope, limit)
+        return lambda k: bell * slope ** (k - 1) * spread ** ((1 - k) / 2) * Hermite(k - 1, limit)
     if a == 0:
         (rate, frequency), (level, phase) = map(
             split_complex, (b, sp.expand(c + b * mean + b**2 * var / 2))
@@ -72,4 +99,4 @@ def _base(shape: Shape, normal: Normal) -> Sequence | None:
     shrink = 1 - 2 * a * var
     width = sp.sqrt(-2 * a / shrink)
     height = sp.exp(c + (a * mean**2 + b * mean + b**2 * var / 2) / shrink) / sp.sqrt(shrink)
-    return lambda k: height * width**k * sp.hermite_prob(k, (2 * a * mean + b) / (shrink * width))
+    return lambda k: height * width**k * Hermite(k, (2 * a * mean + b) / (shrink * width))

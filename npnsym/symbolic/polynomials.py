@@ -34,6 +34,21 @@ def derivatives(poly: Polynomial, normal: Normal, orders: range) -> list[sp.Expr
     ]
 
 
+def pattern(poly: Polynomial, var: sp.Expr, k: sp.Expr) -> sp.Expr:
+    """E P^(k)(X) at a zero mean, for a symbolic k. Past the degree a factorial is infinite."""
+    sums = [
+        sp.Add(
+            *(
+                weight * factorial(n) * (var / 2) ** ((n - k) / 2) / sp.factorial((n - k) / 2)
+                for n, weight in poly.items()
+                if n % 2 == odd
+            )
+        )
+        for odd in (0, 1)
+    ]
+    return sp.Piecewise((sums[0], sp.Eq(sp.Mod(k, 2), 0)), (sums[1], True))
+
+
 def mehler(first: list[sp.Expr], second: list[sp.Expr], cov: sp.Expr, start: int = 1) -> sp.Expr:
     """The sum of E f^(k) E g^(k) cov^k / k!, from the two lists that begin at k = `start`."""
     terms = []

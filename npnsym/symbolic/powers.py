@@ -43,6 +43,8 @@ def power_form(expr: sp.Expr) -> Powers | None:
     parts = []
     for side, value in ((-1, whole.values[0]), (1, whole.values[-1])):
         value = value.replace(lambda e: e.is_Pow and e.base == 0, lambda _: sp.S.Zero)
+        if value == 0:
+            continue
         for term in sp.Add.make_args(sp.expand(value.xreplace({x: side * _R}), power_exp=False)):
             weight, rest = term.as_independent(_R, as_Add=False)
             p, logs = sp.S.Zero, sp.S.Zero

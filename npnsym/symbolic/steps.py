@@ -39,8 +39,9 @@ def written_out(parts: Parts) -> sp.Expr:
 def rules(problem: Problem, f: Parts, g: Parts) -> Iterator[tuple[str, Sides]]:
     """Each rule that this pair needs, shown on one pair of its own terms."""
     gaussian = problem.gaussian
-    if f.polynomial.keys() - {0} or g.polynomial.keys() - {0}:
-        last = max(0, *f.polynomial, *g.polynomial)
+    unsolved = f.rest != 0 and g.rest != 0
+    if not unsolved and (f.polynomial.keys() | g.polynomial.keys()) - {0}:
+        last = max(f.polynomial, default=0)
         only = not (f.family or f.powers or f.rest != 0)
         yield (
             "Mehler's series, which ends for a polynomial",
@@ -65,7 +66,7 @@ def rules(problem: Problem, f: Parts, g: Parts) -> Iterator[tuple[str, Sides]]:
                 "Powers give a hypergeometric function",
                 lambda: (_mean_of(*(p.as_expr() for p in pair)), value),
             )
-    if f.rest != 0 and g.rest != 0:
+    if unsolved:
         yield (
             "No closed form is known; Mehler's series holds",
             partial(_mehler, gaussian.cov, sp.oo),

@@ -63,15 +63,20 @@ def _hyperbolic(
 
 def _with_complements(total: Sum) -> Sum:
     """Absorb what stands beside Phi or asin: 1 - Phi(u), 2 Phi(u) - 1 and pi/2 + asin(r) have names."""
-    for old in list(total):
-        for factor in sp.Mul.make_args(old.rest):
+    claims: dict[Any, list[tuple[Product, Product, sp.Expr, Any]]] = defaultdict(list)
+    for term in total:
+        for factor in sp.Mul.make_args(term.rest):
             for partner, share, whole in _complements(factor):
-                term, others = total.like(old), old.rest / factor
+                others = term.rest / factor
                 other = total.like(term._replace(rest=others * partner))
-                if term.weight and not other.weight - term.weight * share:
-                    total.add(term._replace(weight=-term.weight))
-                    total.add(other._replace(weight=-other.weight))
-                    total.add(term._replace(rest=others * whole()))
+                if not other.weight - term.weight * share:
+                    claims[other.key()].append((term, other, others, whole))
+    # A constant that suits both variables alike is left, to keep the formula symmetric.
+    for term, other, others, whole in (claim[0] for claim in claims.values() if len(claim) == 1):
+        if not total.like(term).weight - term.weight and not total.like(other).weight - other.weight:
+            total.add(term._replace(weight=-term.weight))
+            total.add(other._replace(weight=-other.weight))
+            total.add(term._replace(rest=others * whole()))
     return total
 
 

@@ -42,6 +42,7 @@ class Body(sp.Basic):
     """A function of the bound variable. It passes for an atom, so `cse` leaves it whole."""
 
     is_Atom = True
+    bound = BOUND
 
     @classmethod
     def of(cls, expr: sp.Expr) -> "Body":
@@ -64,6 +65,9 @@ class Body(sp.Basic):
             c.has(symbol) for part in self.args[0].atoms(sp.Piecewise) for _, c in part.args
         )
         return None if moving else Body(self.args[0].diff(symbol))
+
+    def _latex(self, printer: Any) -> str:
+        return str(printer._print(self.args[0]))
 
     def shown(self, order: sp.Expr, variable: sp.Symbol) -> sp.Expr:
         expr = self.args[0].xreplace({BOUND: variable})
@@ -127,7 +131,6 @@ class Expectation(Moment):
 
     def _numerically(self, bits: int) -> Ball:
         from npnsym.precise.backend import hermite_moment
-        from npnsym.precise.budget import Budget
 
         body, k, var, mean = self.args
         normal = _exact(Gaussian.twice(Normal(var, mean))).first
@@ -136,8 +139,7 @@ class Expectation(Moment):
             return compiled(Transform(f.expr.diff(x, k)).value(normal.mean))(bits)
         if expectation_of(f.expr, k, normal) == 0:
             return balls.ZERO
-        with Budget(bits // 3) as budget:
-            weighted = hermite_moment(f, normal, _order(k), bits, budget)
+        weighted = hermite_moment(f, normal, _order(k), bits)
         return balls.multiply(weighted, compiled(normal.var ** (-k / 2))(bits), bits)
 
     def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr | None:
@@ -182,8 +184,7 @@ class Covariance(Moment):
         )
 
     def _numerically(self, bits: int) -> Ball:
-        from npnsym.precise.backend import compute
-        from npnsym.precise.budget import Budget
+        from npnsym.precise.backend import covariance
 
         gaussian = _exact(self._gaussian)
         (f, k), (g, n) = (
@@ -191,8 +192,7 @@ class Covariance(Moment):
         )
         if (k or n) and gaussian.cov != 0:
             return compiled(_by_weights(f.expr, g.expr, k, n, gaussian) - self._means(0))(bits)
-        with Budget(bits // 3) as budget:
-            return compute("tau", f, g, gaussian, bits - 32, budget, "quadrature", cancelled=0).ball
+        return covariance(f, g, gaussian, bits)
 
     def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr | None:
         """Price's theorem."""

@@ -1,6 +1,7 @@
 """A formula, ours or the caller's, against numbers that were found without it."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import sympy as sp
@@ -13,8 +14,7 @@ from npnsym.codegen.digits import value_at
 from npnsym.errors import DivergenceError, InputError, PrecisionError, brief
 from npnsym.inputs.forms import read_expression
 from npnsym.inputs.problem import Problem
-from npnsym.precise.backend import MOST_CANCELLED_BITS, compute
-from npnsym.precise.budget import Budget
+from npnsym.precise.backend import compute
 from npnsym.precise.outcome import Outcome
 from npnsym.symbolic.closed_forms import closed_form
 from npnsym.symbolic.unevaluated import is_closed_form
@@ -155,28 +155,14 @@ def _second_opinion(
     if not closed and name in ("expectation", "lam") and method in ("series", "hermite"):
         method = quadrature
 
-    def run(method: str, order: int | None) -> Outcome:
-        with Budget(options.dps) as budget:
-            arguments = (
-                name,
-                problem.f,
-                problem.g,
-                problem.gaussian,
-                options.bits,
-                budget,
-                method,
-                order,
-            )
-            return compute(
-                *arguments, 0 if surely_zero else MOST_CANCELLED_BITS, patient=order is not None
-            )
-
+    run = partial(compute, name, problem, options.bits, is_zero=lambda: surely_zero)
     try:
-        return run(method, None if method == quadrature else options.order)
+        order = None if method == quadrature else options.order
+        return run(method, order, patient=order is not None)
     except PrecisionError:
         if method not in ("series", "hermite") or options.order is not None:
             raise
-    return run(quadrature, None)
+    return run(quadrature)
 
 
 def _status(expected: Ball, found: Ball, options: Options) -> str:

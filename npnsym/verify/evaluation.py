@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from math import prod
 from typing import Any
 
@@ -17,7 +18,6 @@ from npnsym.errors import InputError, PrecisionError, brief
 from npnsym.inputs.gaussian import STANDARD, Gaussian
 from npnsym.inputs.problem import Problem
 from npnsym.precise.backend import compute
-from npnsym.precise.budget import Budget
 from npnsym.precise.outcome import Outcome
 from npnsym.symbolic.closed_forms import closed_form
 from npnsym.symbolic.parts import parts_of
@@ -25,7 +25,6 @@ from npnsym.symbolic.unevaluated import is_closed_form
 from npnsym.verify.options import Options, read_options, read_problem, read_quantity
 
 _MOST_QUICK_TERMS = 40  # pairs of terms, past which quadrature is quicker than the closed form
-_FIRST_CANCELLED_BITS = 100
 
 
 @dataclass(frozen=True)
@@ -145,27 +144,12 @@ def _is_quick(problem: Problem) -> bool:
 
 
 def _numerical(quantity: str, problem: Problem, options: Options) -> Outcome:
-    with Budget(options.dps) as budget:
-        arguments = (
-            quantity,
-            problem.f,
-            problem.g,
-            problem.gaussian,
-            options.bits,
-            budget,
-            *options[1:],
-        )
-        outcome = compute(*arguments, cancelled=_FIRST_CANCELLED_BITS)
-        value, error = outcome.ball
-        if not value[1] and options.order is not None:
-            return outcome
-        if (
-            balls.good_bits((value, error if options.order is None else outcome.rounding))
-            >= options.bits
-        ):
-            return outcome
-        # No number of digits shows that a value is exactly 0, but a formula may.
+    @cache
+    def is_zero() -> bool:
         with suppress(InputError):
-            if options.order is None and closed_form(quantity, problem) == 0:
-                return outcome._replace(ball=balls.ZERO)
-        return compute(*arguments)
+            return options.order is None and closed_form(quantity, problem) == 0
+        return False
+
+    outcome = compute(quantity, problem, options.bits, *options[1:], is_zero=is_zero)
+    proved = balls.may_be_zero(outcome.ball) and is_zero()
+    return outcome._replace(ball=balls.ZERO) if proved else outcome

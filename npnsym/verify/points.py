@@ -16,8 +16,8 @@ _TARGETS = (
     ("5/4", "3/5", 0.58),
     ("2/5", "7/3", -0.72),
     ("7/4", "8/7", 0.014),
-    ("6/7", "13/10", -0.95),
-    ("9/4", "5/3", 0.98),
+    ("6/7", "13/10", -0.94),
+    ("9/4", "5/3", 0.97),
 )
 _VALUES = ("3/4", "-2/5", "13/10", "-8/7", "3/11", "9/5", "-5/8")
 _TRIES = 24
@@ -81,5 +81,5 @@ def _point(problem: Problem, index: int, attempt: int) -> Point:
             wanted = (
                 correlation * sp.sqrt(spread) - gaussian.cov.xreplace({**others, symbol: 0})
             ) / slope
-            point[symbol] = allowed_value(symbol, sp.Rational(Fraction(f"{float(wanted):.3g}")))
+            point[symbol] = allowed_value(symbol, sp.Rational(Fraction(f"{float(wanted):.2g}")))
     return point
