@@ -16,8 +16,9 @@ MAXIMA = """display2d: false$ assume(a > 0, c > 0)$ f(x) := {f}$
 mean(h, z) := integrate(expand(h * exp(-z^2/2)), z, minf, inf) / sqrt(2 * %pi)$
 run() := block([p: exponentialize(f(a*u)), q: exponentialize(f(b*u + c*v)), inner],
   inner: mean(q, v), mean(p * inner, u) - mean(p, u) * mean(inner, u))$
-mean(exp(u), u)$ start: elapsed_run_time()$ answer: run()$
-print("RESULT", elapsed_run_time() - start, realpart(float(subst([a=5/4, b=3/5, c=4/5], answer))))$
+mean(exp(u), u)$ start: elapsed_run_time()$ for n thru 10 do answer: run()$
+seconds: (elapsed_run_time() - start) / 10$
+print("RESULT", seconds, realpart(float(subst([a=5/4, b=3/5, c=4/5], answer))))$
 """
 
 
@@ -28,7 +29,9 @@ def by_sympy(f):
 
     def mean(h, z):
         terms = sp.Add.make_args(sp.expand(h * sp.exp(-(z**2) / 2)))
-        return sum(sp.integrate(sp.powsimp(t), (z, -sp.oo, sp.oo), conds="none") for t in terms) / sp.sqrt(2 * sp.pi)
+        return sum(
+            sp.integrate(sp.powsimp(t), (z, -sp.oo, sp.oo), conds="none") for t in terms
+        ) / sp.sqrt(2 * sp.pi)
 
     first, second = (f.rewrite(sp.exp).subs(ns.x, z) for z in (a * u, b * u + c * v))
     inner = mean(second, v)
@@ -36,10 +39,14 @@ def by_sympy(f):
 
 
 def by_maxima(text):
-    """The least of three runs of the same formulation, timed inside Maxima after a warm-up."""
+    """The same formulation. Maxima's clock is coarse, so it times ten runs, after a warm-up."""
     command = ["maxima", "--very-quiet", "--batch-string", MAXIMA.format(f=text)]
-    outputs = (subprocess.run(command, capture_output=True, text=True, timeout=60).stdout for _ in range(3))
-    return min(tuple(map(float, re.findall(r"^RESULT (\S+) (\S+)", out, re.M)[0])) for out in outputs)
+    outputs = (
+        subprocess.run(command, capture_output=True, text=True, timeout=60).stdout for _ in range(3)
+    )
+    return min(
+        tuple(map(float, re.findall(r"^RESULT (\S+) (\S+)", out, re.M)[0])) for out in outputs
+    )
 
 
 def peers():

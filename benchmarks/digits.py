@@ -28,7 +28,9 @@ def nested(f):
 
     def mean(h):
         cuts = [-16, -4, 0, 4, 16]
-        return ctx.quad(lambda z: h(z) * ctx.exp(-z * z / 2), cuts, method="gauss-legendre") / ctx.sqrt(2 * ctx.pi)
+        return ctx.quad(
+            lambda z: h(z) * ctx.exp(-z * z / 2), cuts, method="gauss-legendre"
+        ) / ctx.sqrt(2 * ctx.pi)
 
     joint = mean(lambda u: f(ctx, a * u) * mean(lambda v: f(ctx, b * u + c * v)))
     return joint - mean(lambda z: f(ctx, a * z)) * mean(lambda z: f(ctx, ctx.sqrt(var_j) * z))
@@ -61,36 +63,53 @@ def peers():
         cells = []
         for seconds, value in (timed(nested, f, repeats=1), timed(tuned_grid, f, distance)):
             with mpmath.workdps(DPS + 10):
-                digits = int(-mpmath.log10(abs(mpmath.mpf(str(value)) / estimate.value - 1) + 1e-50))
+                digits = int(
+                    -mpmath.log10(abs(mpmath.mpf(str(value)) / estimate.value - 1) + 1e-50)
+                )
             cells.append(f"{duration(seconds)} ({seconds / ours:.3g}x, {digits} digits)")
         yield f"`{text}`", duration(ours), *cells
 
 
 def growth():
     for text in ("tanh(x)", "softsign(x)", "|x - 1|^(-1/4)"):
-        times = (timed(ns.evaluate, text, cov=PAIR, dps=n, repeats=2)[0] for n in (25, 50, 100, 200, 400))
+        times = (
+            timed(ns.evaluate, text, cov=PAIR, dps=n, repeats=2)[0] for n in (25, 50, 100, 200, 400)
+        )
         yield f"`{text.replace('|', chr(92) + '|')}`", *map(duration, times)
 
 
 def reference_points():
     for method in ("auto", "quadrature", "hermite"):
         times = []
-        for row, p in ((row, point) for row in REFERENCE for point in row["points"]):
+        for row, p in ((r, point) for r in REFERENCE for point in r["points"]):
             var_i, var_j, cov = (Fraction(p[f"sigma_{ij}"]) for ij in ("ii", "jj", "ij"))
             if method != "hermite" or cov**2 <= Fraction(16, 25) * var_i * var_j:
                 law = {"cov": [[var_i, cov], [cov, var_j]], "mean": [p["mu_i"], p["mu_j"]]}
-                times.append(timed(ns.evaluate, row["f"], row["g"], dps=25, method=method, repeats=1, **law)[0])
+                times.append(
+                    timed(ns.evaluate, row["f"], row["g"], dps=25, method=method, repeats=1, **law)[
+                        0
+                    ]
+                )
         yield method, len(times), duration(sorted(times)[len(times) // 2]), duration(max(times))
 
 
 def checks():
     for text in ("sin(x)", "sinh(x)", "x^3"):
         methods = ("moments", "taylor", "hermite")
-        yield f"`{text}`", *(duration(timed(ns.check, text, dps=100, method=m, repeats=2)[0]) for m in methods)
+        yield (
+            f"`{text}`",
+            *(duration(timed(ns.check, text, dps=100, method=m, repeats=2)[0]) for m in methods),
+        )
 
 
 def main():
-    print_table("tau to 50 digits", ["f", "npnsym", "Nested `mpmath.quad`", "Hand-tuned grid"], peers())
+    print_table(
+        "tau to 50 digits", ["f", "npnsym", "Nested `mpmath.quad`", "Hand-tuned grid"], peers()
+    )
     print_table("Time against digits", ["f", "25", "50", "100", "200", "400"], growth())
-    print_table("Reference points at 25 digits", ["Method", "Points", "Median", "Slowest"], reference_points())
+    print_table(
+        "Reference points at 25 digits",
+        ["Method", "Points", "Median", "Slowest"],
+        reference_points(),
+    )
     print_table("A whole check at 100 digits", ["f", "moments", "taylor", "hermite"], checks())

@@ -18,7 +18,11 @@ from npnsym.inputs.forms import read_expression
 
 
 def _exact(value: Any) -> Any:
-    if isinstance(value, Iterable) and not isinstance(value, str) and getattr(value, "ndim", 1):
+    if (
+        isinstance(value, Iterable)
+        and not isinstance(value, str)
+        and getattr(value, "ndim", None) != 0
+    ):
         return [_exact(item) for item in value]
     if isinstance(value, float) and abs(value) == float("inf"):
         return sp.oo if value > 0 else -sp.oo

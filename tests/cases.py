@@ -13,7 +13,9 @@ def number(rng, low=-2, high=2):
 
 
 def line(rng):
-    return rng.choice(["x", f"{number(rng)}*x", f"x + {number(rng)}", f"{number(rng)}*x + {number(rng)}"])
+    return rng.choice(
+        ["x", f"{number(rng)}*x", f"x + {number(rng)}", f"{number(rng)}*x + {number(rng)}"]
+    )
 
 
 def ungated(rng):
@@ -58,7 +60,13 @@ def power(rng):
     p = rng.choice(["1/2", "1/3", "3/2", "5/2", "-1/4", "7/5", "1", "3"])
     positive = p.lstrip("-")
     return rng.choice(
-        [f"|x|^({p})", f"signed_power(x, {p})", f"relu(x)^({positive})", f"x*|x|^({p}) + x^2", "log|x|"]
+        [
+            f"|x|^({p})",
+            f"signed_power(x, {p})",
+            f"relu(x)^({positive})",
+            f"x*|x|^({p}) + x^2",
+            "log|x|",
+        ]
     )
 
 
@@ -107,7 +115,8 @@ def hard_case(rng):
     elif regime == 3:
         f = f"{rng.choice(['sin', 'cos', 'x*sin'])}({rng.randint(5, 12)}*x)"
     elif regime == 4:
-        f = f"exp(-{10 ** rng.randint(3, 8)}*(x - {number(rng, -3, 3)})^2) + {rng.choice([0, 'x/100'])}"
+        bump = f"exp(-{10 ** rng.randint(3, 8)}*(x - {number(rng, -3, 3)})^2)"
+        f = rng.choice([bump, f"{bump} + x/100"])
     elif regime == 5:
         f = f"{rng.choice(['step', 'relu'])}(x - {rng.randint(4, 9)})"
     return f, law

@@ -149,20 +149,21 @@ def exp(a: Ball, prec: int) -> Ball:
         if u[0] and good_bits(a) > 2:
             return fzero, -(2.0 ** min(magnitude - 2, _EXPONENT_BITS))
         raise Unresolved
-    if a == ZERO:
+    if magnitude == error == EXACT:
         return ONE
     value = libmp.mpf_exp(u, prec)
-    return value, size(value) + max(error, -prec) + 2
+    return value, value[2] + value[3] + max(error, -prec) + 2
 
 
 def log(a: Ball, prec: int) -> Ball:
     u, error = a
-    if good_bits(a) < 3 and prec < TIE_BITS:
+    relative = error - size(u) + 1 if u[1] else inf
+    if relative > -3 and error != EXACT and prec < TIE_BITS:
         raise Unresolved
-    if u[0] or good_bits(a) < 3 or not u[1]:
+    if u[0] or relative > -3:
         raise Undefined
     value = libmp.mpf_log(u, prec)
-    return value, max(error - size(u) + 1, size(value) - prec) + 2
+    return value, max(relative, size(value) - prec) + 2
 
 
 def wave(function: Callable[[Raw, int], Raw]) -> Operation:
@@ -222,7 +223,7 @@ def arc(function: Callable[[Raw, int], Raw]) -> Operation:
         u, error = a
         gap = subtract(ONE, (libmp.mpf_abs(u), error), prec)
         if good_bits(gap) < 3 or not gap[0][1]:
-            u, error = (u[0], *fone[1:]), reach(gap) / 2 + 2
+            u, error = (u[0], fone[1], 0, 1), reach(gap) / 2 + 2
         elif gap[0][0]:
             raise Undefined
         else:

@@ -1,6 +1,8 @@
 """Any result as a broadcasting callable whose digits can be trusted."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import mpmath
@@ -14,7 +16,9 @@ from npnsym.codegen import floats
 from npnsym.codegen.digits import value_at
 from npnsym.errors import InputError, PrecisionError, brief
 from npnsym.inputs.forms import read_expression
+from npnsym.special.names import SPECIAL
 
+_NUDGE = 2.0**-51
 _TOLERANCE = 1e-10
 _FINER_TOLERANCE, _FEW = 1e-13, 64  # a few entries cost nothing to polish
 
@@ -32,7 +36,7 @@ def lambdify(args: Any, expr: Any, backend: str = "numpy") -> Callable[..., Any]
     """
     if backend not in ("numpy", "mpmath"):
         raise InputError(f"backend is {brief(repr(backend))}. Choose 'numpy' or 'mpmath'.")
-    formula = read_expression(expr, {}, "expr")
+    formula = read_expression(expr, SPECIAL, "expr")
     free = {symbol.name: symbol for symbol in formula.free_symbols}
     listed = [args] if isinstance(args, sp.Basic | str) and not isinstance(args, sp.Tuple) else args
     symbols = [read_expression(argument, free, "An argument") for argument in listed]
@@ -113,7 +117,9 @@ class _Floats(_Callable):
             if np.count_nonzero(doubtful) > _FEW:
                 doubtful = ~(relative <= _TOLERANCE)
         if doubtful.any():
-            rows = np.stack([np.broadcast_to(a, shape)[doubtful] for a in [*arrays, 0.0]], axis=-1)
+            rows = np.stack(
+                [np.broadcast_to(a, shape)[doubtful] for a in [*arrays, np.zeros(())]], axis=-1
+            )
             result[doubtful] = self._again(rows[:, :-1], result[doubtful])
         return result[()]
 
@@ -135,12 +141,16 @@ class _Floats(_Callable):
         return result
 
     def _one(self, row: Any, guess: float) -> float:
-        try:
-            raw = self._value([sp.Rational(*float(v).as_integer_ratio()) for v in row], 55)
-        except balls.Undefined:
-            if np.isfinite(guess):  # a correlation that rounding put just past 1
+        # Rounding may put a correlation just past 1. Floats clip it; otherwise one value gives way.
+        nudged = (row * (1 - _NUDGE * (np.arange(len(row)) == k)) for k in range(len(row)))
+        for values in chain([row], () if np.isfinite(guess) else nudged):
+            with suppress(balls.Undefined, InputError):
+                raw = self._value([sp.Rational(*float(v).as_integer_ratio()) for v in values], 55)
+                break
+        else:
+            if np.isfinite(guess):
                 return guess
-            raise self._undefined(row) from None
+            raise self._undefined(row)
         if balls.size(raw) > 1024:
             raise PrecisionError(
                 f"At {self._place(row)} the value is {libmp.to_str(raw, 3)}, past the range of "

@@ -31,9 +31,9 @@ def aligned(titled: Iterable[tuple[str, sp.Basic]]) -> str:
     titled = list(titled)
     taken = {s.name[0] for _, equation in titled for s in equation.atoms(sp.Symbol)}
     namer = _Namer(next((letter for letter in "ABCDKLMQRSTUVW" if letter not in taken), r"\Xi"))
-    rows = []
+    rows: list[str] = []
     for title, equation in titled:
-        rows.append(rf"&\textbf{{{title}}} \notag")
+        rows += [rf"&\textbf{{{title}}} \notag"] if title else []
         if not isinstance(equation, sp.Eq):
             rows += [rf"&\quad {latex(part)}" for part in sp.And.make_args(equation)]
             continue
@@ -63,7 +63,11 @@ def _is_long_number(expr: sp.Basic) -> bool:
 def _nameable(expr: sp.Basic) -> Iterator[sp.Expr]:
     """The largest proper parts that a name may stand for."""
     for part in () if expr.is_Atom else expr.args:
-        if hasattr(part, "bound") or _is_long_number(part) or (isinstance(part, sp.Expr) and not part.is_Atom):
+        if (
+            hasattr(part, "bound")
+            or _is_long_number(part)
+            or (isinstance(part, sp.Expr) and not part.is_Atom)
+        ):
             yield part
         else:
             yield from _nameable(part)

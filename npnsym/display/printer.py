@@ -14,7 +14,12 @@ _PLAIN_NAME = re.compile(r"[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*")
 _TYPESET_NAME = re.compile(rf"\\?({_GREEK}|[A-Za-z])(_\{{?([A-Za-z0-9,]+)\}}?)?")
 _ESCAPES = {
     **{character: "\\" + character for character in "#$%&_{}"},
-    **{"\\": r"\backslash ", "^": r"\wedge ", "~": r"\sim ", "<": "{<}", ">": "{>}", " ": r"\ "},
+    "\\": r"\backslash ",
+    "^": r"\wedge ",
+    "~": r"\sim ",
+    "<": "{<}",
+    ">": "{>}",
+    " ": r"\ ",
 }
 
 
@@ -116,7 +121,9 @@ class _Printer(LatexPrinter):
         variables = [s for s in u.free_symbols if s.name in ("x", "X", "X_i", "X_j")]
         offset, rest = u.as_independent(*variables, as_Add=True)
         sides = (-rest, "<", offset) if rest.could_extract_minus_sign() else (rest, ">", -offset)
-        return rf"\mathbf{{1}}\left[{self._print(sides[0])} {sides[1]} {self._print(sides[2])}\right]"
+        return (
+            rf"\mathbf{{1}}\left[{self._print(sides[0])} {sides[1]} {self._print(sides[2])}\right]"
+        )
 
 
 def latex(expr: sp.Basic) -> str:

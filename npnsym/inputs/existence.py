@@ -114,8 +114,9 @@ def require_integrable(expr: sp.Expr, power: int, window: Window | None = None) 
         return
     for mark in _landmarks(expr) if window is None else marks(expr, window):
         if mark.kind is Kind.SINGULAR and power * _order(expr, mark) <= -1 + 1e-9:
+            place = libmp.to_str(mark.place, 6)
             raise DivergenceError(
-                f"{brief(expr)} has no {moment_name(power)}: near x = {libmp.to_str(mark.place, 6)} it "
+                f"{brief(expr)} has no {moment_name(power)}: near x = {place} it "
                 f"must grow more slowly than |x - t|^(-{Fraction(1, power)}). Soften or clip it."
             )
 
@@ -190,9 +191,9 @@ def _tail(expr: sp.Expr, side: int) -> tuple[sp.Expr, int, sp.Expr]:
 
 
 def growth_condition(expr: sp.Expr, power: int, normal: Normal) -> sp.Basic:
-    """What a symbolic variance must satisfy for |f|**power to have a mean. A number is held to it."""
+    """What a symbolic variance must satisfy for E|f|**power to exist. A number is held to it."""
     tails = [_tail(expr, side) for side in (-1, 1)] if _may_grow_fast(expr) else []
-    rate = max((tail[0] for tail in tails), default=0)
+    rate = max((tail[0] for tail in tails), default=sp.S.Zero)
     if rate == 0:
         return sp.true
     if normal.var.free_symbols and rate.is_finite:

@@ -13,12 +13,12 @@ from sympy.core.function import AppliedUndef
 
 from npnsym.errors import InputError, NpnsymError, brief
 from npnsym.inputs import limits, vocabulary
-from npnsym.inputs.parser import decimal, read_text
+from npnsym.inputs.parser import Names, decimal, read_text
 
 _LARGEST_TYPED_DENOMINATOR = 1000
 
 
-def read_expression(value: Any, known: dict[str, sp.Symbol], name: str) -> sp.Expr:
+def read_expression(value: Any, known: Names, name: str) -> sp.Expr:
     """A number, text or a SymPy expression. Text takes its symbols from `known`."""
     if isinstance(value, str):
         return read_text(value, known)
@@ -63,8 +63,11 @@ def applied(f: Any, name: str) -> tuple[Any, sp.Symbol | None]:
     numpy = sys.modules.get("numpy")
     if (numpy and isinstance(f, numpy.ufunc)) or getattr(f, "__module__", "") == "math":
         known = vocabulary.function_named(f.__name__)
-        if known is None:
-            raise InputError(f"{name} is {brief(f.__name__)}, an unknown name. Give an expression.")
+        if known is None or getattr(f, "nin", 1) != 1:
+            raise InputError(
+                f"{name} is {brief(f.__name__)}, which is no known function of one "
+                "variable. Give an expression."
+            )
         f = known
     result = _call(f, variable, name)
     if isinstance(result, sp.Expr) and result.has(sp.Float):

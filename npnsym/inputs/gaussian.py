@@ -66,7 +66,11 @@ class Gaussian(NamedTuple):
             if sign_of(var) == -1:
                 raise InputError(f"The variance {brief(var)} is negative. Give one of 0 or more.")
         determinant = self.determinant
-        if sign_of(determinant.expand() if determinant.free_symbols else determinant) == -1:
+        constant_variable = self.var_i * self.var_j == 0 and self.cov.free_symbols
+        if (
+            constant_variable
+            or sign_of(determinant.expand() if determinant.free_symbols else determinant) == -1
+        ):
             raise InputError(
                 f"cov is not positive semidefinite: the covariance {brief(self.cov)} is larger in "
                 f"size than sqrt({brief(self.var_i)} * {brief(self.var_j)}). The diagonal holds "

@@ -11,6 +11,7 @@ NESTING = 50  # brackets and functions inside one another
 DEGREE = 200  # total power of x and the parameters
 DIGITS = 2_000  # of an exact number, counting its exponent
 TERMS = 50_000  # products of terms in one expansion
+WORK = 4_000_000  # products of terms in one derivation
 ORDER = 200  # of a symbolic series or derivative
 DPS = 5_000
 

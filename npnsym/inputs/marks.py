@@ -53,7 +53,7 @@ class Window(NamedTuple):
 
 @lru_cache(maxsize=512)
 def switches(expr: sp.Expr) -> dict[tuple[sp.Expr, Kind], None]:
-    """Expressions whose zeros are the kinks and singularities, and arguments that shape features."""
+    """Expressions whose zeros are kinks or singularities, and arguments that shape features."""
     if not expr.has_free(x):
         return {}
     if type(expr) in SPELT_OUT:

@@ -1,7 +1,7 @@
 """A small grammar for mathematics as people type it. Nothing here reaches `eval`."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from decimal import Decimal
 from difflib import get_close_matches
@@ -16,6 +16,8 @@ from npnsym.errors import InputError, PrecisionError, brief
 from npnsym.inputs import limits, vocabulary
 from npnsym.inputs.tokens import Token, error_at, tokenize
 from npnsym.inputs.vocabulary import CONSTANTS, FUNCTIONS, GREEK, function_named
+
+Names = Mapping[str, Any]
 
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
 _RELATIONS = {"<": sp.Lt, "<=": sp.Le, ">": sp.Gt, ">=": sp.Ge, "==": sp.Eq, "!=": sp.Ne}
@@ -44,12 +46,12 @@ def parse(text: str, *, positive: Iterable[str] | str = ()) -> sp.Expr:
     return read_text(text, {name: sp.Symbol(name, positive=True) for name in positive_names})
 
 
-def read_text(text: str, known: dict[str, sp.Symbol]) -> sp.Expr:
-    """`parse`, with the names in `known` standing for those symbols."""
+def read_text(text: str, known: Names) -> sp.Expr:
+    """`parse`, with the names in `known` standing for those symbols and functions."""
     parser = _Parser(text, {**symbols.BY_NAME, **known})
     if len(parser.tokens) == 2 and parser.at_function():
         return parser.guarded(
-            parser.next, vocabulary.apply, function_named(parser.next.text), [symbols.x]
+            parser.next, vocabulary.apply, parser.function(parser.next.text), [symbols.x]
         )
     expr = parser.number_from(parser.condition)
     if parser.next.kind != "end":
@@ -69,7 +71,7 @@ def decimal(value: Decimal) -> sp.Rational:
 class _Parser:
     """Recursive descent: one method for each level of precedence, loosest first."""
 
-    def __init__(self, text: str, known: dict[str, sp.Symbol]) -> None:
+    def __init__(self, text: str, known: Names) -> None:
         self.text, self.known = text, known
         self.tokens = tokenize(text)
         self.index = self.depth = 0
@@ -171,9 +173,12 @@ class _Parser:
     def at_operand(self) -> bool:
         return self.next.kind in _OPERAND_STARTS or (self.next.kind == "|" and not self.in_bars)
 
+    def function(self, name: str) -> Any:
+        return self.known[name] if isinstance(self.known.get(name), type) else function_named(name)
+
     def at_function(self) -> bool:
         token = self.next
-        if token.kind != "name" or not function_named(token.text):
+        if token.kind != "name" or not self.function(token.text):
             return False
         return token.text not in _ALSO_PARAMETERS or self.tokens[self.index + 1].kind in _CLOSING
 
@@ -217,9 +222,9 @@ class _Parser:
         """e^2x and x^1/3 are typed for e^(2x) and x^(1/3) as often as for what they say."""
         last, token = self.tokens[self.index - 1], self.next
         runs_on = token.kind == "name" and not token.spaced and not self.at_function()
-        if last.kind == "number" and (
-            (runs_on and (base.is_number or token.text != "e"))
-            or (last.text == "1" and token.kind == "/" and self.tokens[self.index - 2].kind == "^")
+        one_over = [t.text for t in self.tokens[self.index - 2 : self.index + 1]] == ["^", "1", "/"]
+        if (last.kind == "number" and runs_on and (base.is_number or token.text != "e")) or (
+            one_over and self.tokens[self.index + 1].kind == "number"
         ):
             raise self.error(token, "Ambiguous: is this part of the exponent? Add brackets.")
 
@@ -281,7 +286,7 @@ class _Parser:
             raise self.error(
                 token, f"{name!r} is not a real number. Give a parameter another name."
             )
-        if is_word and len(stem) <= 3 and "x" in stem or re.fullmatch("x[0-9]+", name):
+        if (is_word and len(stem) <= 3 and "x" in stem) or re.fullmatch("x[0-9]+", name):
             message = f"Ambiguous: is {name!r} one name, or a product or power? Write * or ^."
             raise self.error(token, message)
         if (
@@ -306,7 +311,7 @@ class _Parser:
         arguments: Any = (
             self.bracketed() if self.next.kind in _CLOSING else [self.bare_argument(token)]
         )
-        function = function_named(token.text)
+        function = self.function(token.text)
         if token.text.lower().startswith("quanti"):
             arguments = [
                 *arguments[:1],

@@ -17,7 +17,11 @@ STAIRS = (sp.floor, sp.ceiling, sp.frac, sp.Mod)
 GATES = (sp.Abs, sp.sign, sp.Heaviside, sp.Max, sp.Min, sp.Piecewise, *STAIRS)
 
 _MOST_STAIRS = 1024
-_in_order = cmp_to_key(lambda a, b: 0 if a == b else decided_sign(a - b))
+
+
+@cmp_to_key
+def _in_order(a: sp.Expr, b: sp.Expr) -> int:
+    return 0 if a == b else decided_sign(a - b)
 
 
 class Pieces(NamedTuple):

@@ -113,5 +113,6 @@ def _private_symbols(used: set[Any], positive: set[sp.Expr]) -> dict[sp.Symbol, 
         if symbol in positive and symbol.is_positive is None:
             wanted["positive"] = True
         if symbol.name == "x" or any(symbol.assumptions0.get(fact) is None for fact in wanted):
-            private[symbol] = sp.Dummy(symbol.name, **{**symbol.assumptions0, **wanted})
+            kind = sp.Dummy if symbol.is_Dummy or symbol.name == "x" else sp.Symbol
+            private[symbol] = kind(symbol.name, **{**symbol.assumptions0, **wanted})
     return private

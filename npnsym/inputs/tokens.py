@@ -16,7 +16,14 @@ _SPELLINGS = {
     **dict.fromkeys([r"\lvert", r"\rvert", r"\vert", "∣"], "|"),
     **dict.fromkeys(["≤", r"\le", r"\leq"], "<="),
     **dict.fromkeys(["≥", r"\ge", r"\geq"], ">="),
-    **{"**": "^", "÷": "/", "⁄": "/", "≠": "!=", "（": "(", "）": ")", "and": "&", "or": "or"},
+    "**": "^",
+    "÷": "/",
+    "⁄": "/",
+    "≠": "!=",
+    "（": "(",
+    "）": ")",
+    "and": "&",
+    "or": "or",
     **dict.fromkeys([r"\frac", r"\dfrac", r"\tfrac"], r"\frac"),
 }
 _NAMES = {**GREEK, "µ": "mu", "∞": "oo", "√": "sqrt", "∛": "cbrt", "ℯ": "e", "𝑥": "x"}

@@ -12,18 +12,26 @@ from npnsym.arithmetic.program import constant
 from npnsym.errors import InputError, PrecisionError
 from npnsym.inputs import limits, named
 
-GREEK = dict(
-    zip(
-        "αβγδεϵζηθικλμνξπρστυφϕχψωΓΔΘΛΣΦΨΩ",
-        "alpha beta gamma delta epsilon epsilon zeta eta theta iota kappa lambda mu nu xi pi rho "
-        "sigma tau upsilon phi phi chi psi omega Gamma Delta Theta Lambda Sigma Phi Psi "
-        "Omega".split(),
-    )
+_GREEK_NAMES = (
+    "alpha beta gamma delta epsilon epsilon zeta eta theta iota kappa lambda mu nu xi pi rho "
+    "sigma tau upsilon phi phi chi psi omega Gamma Delta Theta Lambda Sigma Phi Psi Omega"
 )
+GREEK = dict(zip("αβγδεϵζηθικλμνξπρστυφϕχψωΓΔΘΛΣΦΨΩ", _GREEK_NAMES.split(), strict=True))
 CONSTANTS = {
-    **{"e": sp.E, "E": sp.E, "pi": sp.pi, "Pi": sp.pi, "PI": sp.pi, "I": sp.I},
-    **{"oo": sp.oo, "inf": sp.oo, "infty": sp.oo, "EulerGamma": sp.EulerGamma},
-    **{"True": sp.true, "true": sp.true, "False": sp.false, "false": sp.false},
+    "e": sp.E,
+    "E": sp.E,
+    "pi": sp.pi,
+    "Pi": sp.pi,
+    "PI": sp.pi,
+    "I": sp.I,
+    "oo": sp.oo,
+    "inf": sp.oo,
+    "infty": sp.oo,
+    "EulerGamma": sp.EulerGamma,
+    "True": sp.true,
+    "true": sp.true,
+    "False": sp.false,
+    "false": sp.false,
 }
 
 _SYMPY_NAMES = (
@@ -87,6 +95,8 @@ def apply(function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
     wanted = Boolean if function in _CONNECTIVES else sp.Expr
     if function not in _WITH_LISTS and not all(isinstance(a, wanted) for a in arguments):
         raise InputError(f"It takes {'numbers' if wanted is sp.Expr else 'conditions'}.")
+    if not arguments:
+        raise InputError("It needs an argument.")
     if function in _EXPANDING:
         for argument in arguments:
             limits.require(_magnitude(argument), limits.DEGREE * 2, "An argument")

@@ -39,7 +39,7 @@ def decided_sign(expr: sp.Expr) -> int:
         return sign
     core = expr.as_content_primitive()[1]
     core = -core if core.could_extract_minus_sign() else core
-    text = brief(str(core).replace("_", "", 1) if core.is_Dummy else core)
+    text = brief(core)
     if core.is_Symbol:
         remedy = f"Declare it: parse(text, positive=['{text}']) or Symbol('{text}', positive=True)."
     else:

@@ -92,7 +92,9 @@ class Amplitude:
     def beside(self, anchor: Locator, offset: Raw) -> Fixed:
         """The value at an offset from a point, however small the offset."""
         prec = self.bits + _GUARD + 64 * (int(max(0, -balls.size(offset))) // 64 + 1)
-        return self._patiently(lambda p: balls.add(anchor(p), (offset, EXACT), p), prec, self.decay)[0]
+        return self._patiently(
+            lambda p: balls.add(anchor(p), (offset, EXACT), p), prec, self.decay
+        )[0]
 
     def at(self, points: Sequence[Raw], weighted: bool = True) -> list[Fixed]:
         """The precision that one point needed is kept for its neighbours."""

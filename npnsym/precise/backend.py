@@ -54,7 +54,7 @@ def compute(
     second quadrature with its own rule and order of integration. Unless `patient`, a Hermite
     series that would take seconds is refused.
     """
-    outcomes = []
+    outcomes: list[Outcome] = []
 
     def attempt(prec: int) -> Ball:
         run = _Run(method, order, 8 * ceil(prec / 8), budget, patient)

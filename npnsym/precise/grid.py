@@ -19,7 +19,7 @@ from npnsym.precise.budget import cost
 from npnsym.precise.fixed import Fixed
 
 _MOST_NODES_PER_BIT = 40  # past this, adaptive panels are cheaper
-_SLACK_BITS = 22
+_SLACK_BITS = 26
 _RHO = sp.Dummy("rho", real=True)
 _WEIGHTS = (1 / (2 + 2 * _RHO), _RHO / (2 - 2 * _RHO**2), 1 / sp.sqrt(1 - _RHO**2), 1 / (2 * sp.pi))
 
@@ -54,7 +54,7 @@ def product(f: Amplitude, g: Amplitude, rho: sp.Expr, centred: bool) -> Ball | N
         if agreed >= goal:
             return libmp.mpf_shift(value, scale), scale + 3 - goal
         # The error of the coarser grid falls as exp(-c / step): aim at the goal.
-        needed = coarse * max(agreed + 2, 1) / (goal + 4)
+        needed = coarse * max(agreed, 1) / (goal + 2)
         coarse, ratio = step, min(max(step / needed, least), 12.7)
     return None
 

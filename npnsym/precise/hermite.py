@@ -25,7 +25,7 @@ _RESCALE_EVERY = 16
 
 
 class Expansion(NamedTuple):
-    """In units of 2**top: the orthonormal coefficients, the squared norm, and a bound on each error."""
+    """In units of 2**top: the orthonormal coefficients, the squared norm, and their error."""
 
     coefficients: list[Any]
     energy: Any
@@ -101,8 +101,9 @@ def _next_order(
 
 
 def _too_slow(rho: sp.Expr) -> PrecisionError:
+    correlation = libmp.to_str(constant(rho, 53)[0], 12)
     return PrecisionError(
-        f"The Hermite series converges too slowly at correlation {libmp.to_str(constant(rho, 53)[0], 12)}. "
+        f"The Hermite series converges too slowly at correlation {correlation}. "
         "Use method='quadrature'."
     )
 

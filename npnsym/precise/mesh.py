@@ -163,7 +163,7 @@ class Mesh:
         return True
 
     def _add_tanh_sinh(self, end: Cut, span: Fixed) -> bool:
-        """Halve the step until it changes nothing. The finer rule has digits left for the kernel."""
+        """Halve the step until nothing changes. The finer rule has digits left for the kernel."""
         anchor = end.locate or partial(exactly, fixed.to_raw(end.z, self.place))
         rows: list[tuple[Fixed, Fixed, Fixed]] = []
         before = None

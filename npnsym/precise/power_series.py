@@ -29,7 +29,7 @@ _OTHER_ENTIRE = (sp.besselj, sp.besseli, sp.Si, sp.Shi, sp.airyai, sp.fresnels, 
 
 
 class Growth(NamedTuple):
-    """f behaves as a sum of terms z^degree exp(a z^2 + b z), with a in `rates` and |b| <= `slope`."""
+    """f grows as terms z^degree exp(a z^2 + b z) do, with a in `rates` and |b| <= `slope`."""
 
     rates: frozenset[complex] = frozenset({0j})
     slope: float = 0.0

@@ -35,7 +35,7 @@ def series(
     order: int | None,
     budget: Budget,
 ) -> Outcome:
-    """The error is the change from a shorter run at a lower precision, and the tail if cut short."""
+    """The error is the change from a shorter, coarser run; and the tail, if cut at `order`."""
     expansions = [PowerSeries(factor, budget) for factor in factors]
     growths = [expansion.growth for expansion in expansions]
     strength = libmp.to_float(constant(rho, 53)[0])
@@ -95,7 +95,9 @@ def _steps(hump: float, ratio: float, bits: int) -> int:
     return ceil(m / (1 - ratio) + (nats / -log(ratio) if ratio else 0)) + 1
 
 
-def _lengths(method: str, growths: list[Growth], rho: float, ratio: float, bits: int) -> tuple[int, int]:
+def _lengths(
+    method: str, growths: list[Growth], rho: float, ratio: float, bits: int
+) -> tuple[int, int]:
     """The last order of the series, and the last Taylor coefficient that it needs."""
     (a, b), degrees = (growth.slope for growth in growths), [growth.degree for growth in growths]
     if method == "moments":
@@ -119,7 +121,9 @@ def _norm(series: Series, centred: bool) -> float:
     return max(islice(sizes, centred, None)) + 1
 
 
-def _by_degree(f: Series, g: Series, rho: Any, centred: bool, ctx: Any, budget: Budget) -> list[Any]:
+def _by_degree(
+    f: Series, g: Series, rho: Any, centred: bool, ctx: Any, budget: Budget
+) -> list[Any]:
     """Isserlis' theorem, as a recurrence from the moments of one total degree to the next."""
     degree = len(f) - 1
     bits = ctx.prec + degree + 2 * int(max(0, -balls.size(rho._mpf_)) if rho else 0)
@@ -129,14 +133,19 @@ def _by_degree(f: Series, g: Series, rho: Any, centred: bool, ctx: Any, budget: 
     terms, scale = [], ctx.one
     for n in range(0, degree + 1, 2):
         if n:
-            joint, apart = (_next_moments(row, weight, bits) for row, weight in ((joint, r), (apart, 0)))
+            joint, apart = (
+                _next_moments(row, weight, bits) for row, weight in ((joint, r), (apart, 0))
+            )
             scale *= n - 1
         budget.spend(n * cost(bits))
         pairs = [libmp.mpf_mul(a._mpf_, b._mpf_) for a, b in zip(f, g[n::-1])]
         shift = bits - int(max([-(2**40), *map(balls.size, pairs[centred : n + 1 - centred])]))
         moments = [u - v for u, v in zip(joint, apart)] if centred else joint
         total = sum(fixed.to_fixed(p, shift) * m for p, m in zip(pairs, moments) if m and p[1])
-        terms += [scale * ctx.make_mpf(libmp.from_man_exp(total, -shift - bits, ctx.prec)), ctx.zero]
+        terms += [
+            scale * ctx.make_mpf(libmp.from_man_exp(total, -shift - bits, ctx.prec)),
+            ctx.zero,
+        ]
     return terms
 
 
@@ -156,7 +165,9 @@ def _by_power(
     return [ctx.zero, *terms[1:]] if centred else terms
 
 
-def _smoothed_derivatives(f: Series, centred: bool, kept: int, ctx: Any, budget: Budget) -> list[Any]:
+def _smoothed_derivatives(
+    f: Series, centred: bool, kept: int, ctx: Any, budget: Budget
+) -> list[Any]:
     """F_k = sum over u of f^(k + 2u) / (2^u u!), by Horner's rule for every k at once."""
     fraction = ctx.prec + 8 - int(max(_norm(f, centred), -(2**40)))
     factorials = accumulate(range(1, len(f)), mul, initial=ctx.one)

@@ -56,7 +56,7 @@ def _value(expr: Special, prec: int) -> balls.Raw:
         ball = constant(expr, prec, most=4 * prec + 2000)
     except balls.Undefined:
         raise InputError(
-            f"{brief(expr)} is not defined. A variance is at least 0, and a correlation is in [-1, 1]."
+            f"{brief(expr)} is not defined: it needs a variance >= 0 and |correlation| <= 1."
         ) from None
     return balls.ZERO[0] if balls.may_be_zero(ball) else ball[0]
 

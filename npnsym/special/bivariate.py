@@ -43,7 +43,8 @@ class BivariateNormalCDF(Special):
         return cls(k, h, r) if h.compare(k) > 0 else None
 
     def fdiff(self, argindex: int = 1) -> sp.Expr:
-        return slopes(*self.args, 1 - self.args[2] ** 2)[argindex - 1]
+        h, k, r = self.args
+        return slopes(h, k, r, 1 - r**2)[argindex - 1]
 
     def _eval_rewrite_as_Integral(self, h: sp.Expr, k: sp.Expr, r: sp.Expr, **_: Any) -> sp.Expr:
         t = sp.Dummy("t", real=True)
@@ -95,6 +96,6 @@ def complex_ball(arguments: Sequence[Ball], prec: int) -> tuple[Ball, Ball]:
         carried = max(radius for _, radius in arguments) + steep
         if carried > -4:
             raise balls.Unresolved
-        largest = max(abs(value), error / ctx.eps if at_end else 0)
+        largest = max(abs(value), error / ctx.eps if at_end else ctx.zero)
         radius = max(balls.size(largest._mpf_) + carried, balls.size(error._mpf_)) + 2
         return (value.real._mpf_, radius), (value.imag._mpf_, radius)

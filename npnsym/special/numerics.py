@@ -86,7 +86,7 @@ def _tetrachoric(ctx: Any, h: Number, k: Number, r: Number) -> tuple[Number, Num
 
 
 def _exponent(ctx: Any, h: Number, k: Number, r: Number) -> tuple[Number, ...]:
-    """With correlation -tanh(t), the density is exp(-level - a e^(2t) - b e^(-2t)) cosh(t) / 2 pi."""
+    """At correlation -tanh(t), the density is exp(-level - a e^(2t) - b e^(-2t)) cosh(t) / 2pi."""
     return (h + k) ** 2 / 8, (h - k) ** 2 / 8, -ctx.atanh(r), (h * h + k * k) / 4
 
 

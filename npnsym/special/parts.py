@@ -59,7 +59,7 @@ class _NormalPart(Special):
             moved = max(real[1], imaginary[1])
             if moved + ctx.mag(1 + abs(z)) > -4:
                 raise balls.Unresolved
-            # Far to the right the value is 1 less a tiny part, which holds all of the imaginary one.
+            # Far to the right the value is 1 less a tail, which holds the imaginary part.
             tail = numerics.cdf(ctx, -z if z.real > 0 else z)
             value = 1 - tail if z.real > 0 else tail
             rounding = balls.size(abs(tail if self.part else value)._mpf_) - prec

@@ -5,19 +5,19 @@ from math import comb, factorial, prod
 
 import sympy as sp
 
-from npnsym.inputs import limits
 from npnsym.inputs.gaussian import Gaussian, Normal
 from npnsym.symbolic.normal_form import PLAIN, Form, Polynomial, Shape, split_complex, terms
 from npnsym.symbolic.ratios import Field, Ratio
 from npnsym.symbolic.rules import Complex, Law, Stage
 from npnsym.symbolic.sums import Product, Sum
 from npnsym.symbolic.tidy import tidy
-from npnsym.symbolic.writing import Writer, size
+from npnsym.symbolic.writing import SYMPY_WORK, Writer, size
 
 Weights = dict[int, Ratio]
 
 _STAND_INS = (sp.Dummy("s", positive=True), sp.Dummy("t", positive=True), sp.Dummy("c", real=True))
 _FEW_TERMS = 8
+_STAGE_WORK = 300  # for one pair of terms, in products of polynomial terms
 _MOST_EXPANDED_DEGREE = 4  # of an ungated pair; past it, products of sums are far shorter
 
 
@@ -59,7 +59,8 @@ class _Algebra:
         for shape, _, weight in (term for form in forms for term in terms(form)):
             parts += [weight, *shape[:3], *(shape.gate or ())]
         taken = set().union(*(part.free_symbols for part in parts))
-        entries, self._values = [], {}
+        entries = []
+        self._values: dict[sp.Symbol, sp.Expr] = {}
         for entry, stand_in in zip(gaussian, _STAND_INS):
             fits = (
                 entry.is_Symbol
@@ -96,9 +97,7 @@ class _Algebra:
         return {n: self._field(weight) * scale for n, weight in poly.items()}
 
     def joint(self, f: Form, g: Form) -> Sum:
-        limits.require(
-            _work(f, g, self._means), 4 * limits.TERMS, "The number of terms in the formula"
-        )
+        self._field.spend(_STAGE_WORK * len(f) * len(g))
         total = Sum(self._field)
         for first, p, scale in _one_of_each_conjugate(f):
             for second, q in g.items():
@@ -198,6 +197,10 @@ class _Algebra:
         (real, imaginary), spread = map(write, mean.parts()), write(var)
         weights = {n: tuple(map(write, weight.parts())) for n, weight in poly.items()}
         rows = []
+        spans = [(n - k) // 2 + 1 for n in weights for k in range(min(count, n + 1))]
+        self._field.spend(
+            SYMPY_WORK * sum(s * s if real != 0 and imaginary != 0 else s for s in spans)
+        )
         for k in range(count):
             parts: tuple[list[sp.Expr], list[sp.Expr]] = ([], [])
             for n, weight in weights.items():
@@ -229,18 +232,3 @@ def _one_of_each_conjugate(form: Form) -> Iterator[tuple[Shape, Polynomial, int]
         frequency = split_complex(shape.b)[1]
         if not frequency.could_extract_minus_sign():
             yield shape, poly, 1 if frequency == 0 else 2
-
-
-def _work(f: Form, g: Form, means: tuple[sp.Expr, ...]) -> float:
-    """About how many terms the derivation will handle."""
-    shifted = any(mean.free_symbols for mean in means)
-
-    def weight(shape: Shape, poly: Polynomial) -> float:
-        growth = (
-            1
-            + 0.25 * (shifted + (shape.bare != PLAIN))
-            + (0.35 if shape.gate else 0) * (1 + shifted)
-        )
-        return float(max(poly) + 1) ** growth
-
-    return 20 * prod(sum(weight(*item) for item in form.items()) for form in (f, g))

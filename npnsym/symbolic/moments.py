@@ -1,5 +1,6 @@
 """Each moment of a transform, as the sum of what the families give for its parts."""
 
+from contextlib import suppress
 from functools import lru_cache
 
 import sympy as sp
@@ -70,7 +71,9 @@ def derivative(f: Transform, normal: Normal, k: sp.Expr) -> sp.Expr:
         return expectation_of(f.expr, k, normal)
     general, start = found
     general += polynomials.pattern(parts.polynomial, normal.var, k) if by_parity else 0
-    general += powers.derivative(parts.powers, normal.var, k) + expectation_of(parts.rest, k, normal)
+    general += powers.derivative(parts.powers, normal.var, k) + expectation_of(
+        parts.rest, k, normal
+    )
     first = derivatives(f, normal, range(start)) if start else []
     cases = [(value, sp.Eq(k, n)) for n, value in enumerate(first) if not value == general == 0]
     return sp.Piecewise(*cases, (general, True))
@@ -122,7 +125,10 @@ def pair_moment(f: Transform, g: Transform, gaussian: Gaussian, centred: bool) -
 
 def _family_moment(p: Parts, q: Parts, gaussian: Gaussian, centred: bool) -> sp.Expr:
     if p is not q and any(shape.gate for shape in (*p.family, *q.family)):
-        first, second = symmetry(p.family_expr, gaussian.mean_i), symmetry(q.family_expr, gaussian.mean_j)
+        first, second = (
+            symmetry(p.family_expr, gaussian.mean_i),
+            symmetry(q.family_expr, gaussian.mean_j),
+        )
         if first.parity * second.parity == ODD:
             sides = ((p, gaussian.first), (q, gaussian.second))
             means = (_family_derivatives(*side, range(1))[0] for side in sides)
@@ -153,13 +159,16 @@ def _finite_series(p: Parts, q: Parts, gaussian: Gaussian, start: int) -> sp.Exp
 def variance(f: Transform, normal: Normal) -> sp.Expr:
     """From the mean of f^2 where that can be solved, which gives the shorter formula."""
     parts = checked_parts(f, 2, normal)
-    if normal.var != 0 and parts.rest == 0:
-        if parts.powers:
-            square = parts_of(sp.Pow(f.expr, 2), True)
-            if square.rest == 0:
-                return expectation(Transform(square.expr), normal) - expectation(f, normal) ** 2
-        elif parts.family and (squared := normal_form(sp.Pow(f.expr, 2))) is not None:
-            return family.variance(oriented(normal_form(f.expr) or {}), oriented(squared), normal)
+    # The square needs the thresholds in order, and the pair rules do not.
+    with suppress(InputError):
+        if normal.var != 0 and parts.rest == 0 and parts.powers:
+            if parts_of(f.expr**2, True).rest == 0:
+                value = expectation(Transform(f.expr**2), normal) - expectation(f, normal) ** 2
+                return sp.expand(value) if value.has(sp.log) else value
+        elif normal.var != 0 and parts.rest == 0 and parts.family:
+            whole, square = normal_form(f.expr), normal_form(f.expr**2)
+            if whole is not None and square is not None:
+                return family.variance(oriented(whole), oriented(square), normal)
     return pair_moment(f, f, Gaussian.twice(normal), True)
 
 

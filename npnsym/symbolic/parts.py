@@ -47,6 +47,7 @@ class Parts(NamedTuple):
             if room is not None and room <= 0:
                 raise existence.too_fast(self.expr, power, normal, rate)
             found.append(sp.true if room else 2 * power * rate * normal.var < 1)
+        found += [p.base > 0 for p in self.expr.atoms(sp.Pow) if _needs_positive_base(p)]
         # max(x, 0)^p is infinite on a half-line unless p > 0.
         half_line = any(
             p.base.has(sp.Max, sp.Min) and p.exp.free_symbols
@@ -61,6 +62,10 @@ class Parts(NamedTuple):
                     f"p > {least}, and p is {brief(p)}. Soften or clip it."
                 )
         return [condition for condition in found if condition is not sp.true]
+
+
+def _needs_positive_base(power: sp.Pow) -> bool:
+    return bool(power.exp.has_free(x) and power.base.free_symbols and not power.base.has_free(x))
 
 
 @lru_cache(maxsize=512)

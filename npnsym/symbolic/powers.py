@@ -45,6 +45,9 @@ def power_form(expr: sp.Expr) -> Powers | None:
         value = value.replace(lambda e: e.is_Pow and e.base == 0, lambda _: sp.S.Zero)
         if value == 0:
             continue
+        calls = (call for call in value.atoms(sp.Function) if call.has_free(x))
+        if not all(isinstance(call, sp.log) and not call.args[0].is_Add for call in calls):
+            return None
         for term in sp.Add.make_args(sp.expand(value.xreplace({x: side * _R}), power_exp=False)):
             weight, rest = term.as_independent(_R, as_Add=False)
             p, logs = sp.S.Zero, sp.S.Zero

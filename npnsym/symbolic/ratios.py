@@ -6,10 +6,13 @@ so trial division cancels all there is to cancel, and no greatest common divisor
 
 from collections.abc import Iterable
 from functools import lru_cache
+from heapq import heappop, heappush
 from typing import Any
 
 import sympy as sp
 from sympy.polys.rings import PolyElement, PolyRing
+
+from npnsym.inputs import limits
 
 Powers = dict[int, int]  # of the field's factors, by their index
 
@@ -42,6 +45,16 @@ class Field:
         self.zero, self.one = Ratio(self, self.ring.zero, {}), Ratio(self, self.ring.one, {})
         self._known = {g: Ratio(self, p, {}) for g, p in zip(self.generators, self.ring.gens)}
         self._signed: set[int] = set()
+        self._work = 0
+
+    def times(self, a: PolyElement, b: PolyElement) -> PolyElement:
+        self.spend(len(a) * len(b))
+        return a * b
+
+    def spend(self, products: float) -> None:
+        """Count products of terms, so that a formula too long to use is refused in seconds."""
+        self._work += int(products)
+        limits.require(self._work, limits.WORK, "The work of deriving this formula")
 
     def __call__(self, expr: sp.Expr) -> "Ratio":
         if expr not in self._known:
@@ -92,22 +105,26 @@ class Field:
 
 def divided(poly: PolyElement, factor: PolyElement) -> PolyElement | None:
     """The exact quotient, if there is one. Unlike `div`, this stops at the first misfit."""
-    ring = poly.ring
-    lead = max(factor)
-    if ring.monomial_div(min(poly), min(factor)) is None:
+    ring, lead = poly.ring, min(factor)
+    # The quotient's degree in each variable is known beforehand.
+    room = ring.monomial_div(*(tuple(map(max, zip(*p))) for p in (poly, factor)))
+    if room is None or ring.monomial_div(max(poly), max(factor)) is None:
         return None
-    left, quotient = poly.copy(), ring.zero.copy()
-    while left:
-        top = max(left)
-        if (monomial := ring.monomial_div(top, lead)) is None:
+    left, quotient = dict(poly), ring.zero.copy()
+    queue = sorted(left)
+    while queue:
+        least = heappop(queue)
+        if not left[least]:
+            continue
+        monomial = ring.monomial_div(least, lead)
+        if monomial is None or ring.monomial_div(room, monomial) is None:
             return None
-        quotient[monomial] = weight = left[top] / factor[lead]
+        quotient[monomial] = weight = left[least] / factor[lead]
         for part, value in factor.items():
             key = ring.monomial_mul(part, monomial)
-            if remainder := left.get(key, 0) - weight * value:
-                left[key] = remainder
-            else:
-                del left[key]
+            if key not in left:
+                heappush(queue, key)
+            left[key] = left.get(key, 0) - weight * value
     return quotient
 
 
@@ -139,7 +156,7 @@ class Ratio:
         above = self.above
         for index, power in below.items():
             if missing := power - self.below.get(index, 0):
-                above = above * self.field.factors[index] ** missing
+                above = self.field.times(above, self.field.factors[index] ** missing)
         return above
 
     def __sub__(self, other: "Ratio") -> "Ratio":
@@ -155,7 +172,7 @@ class Ratio:
             below = {
                 k: self.below.get(k, 0) + other.below.get(k, 0) for k in self.below | other.below
             }
-        return Ratio(self.field, self.above * other.above, below)
+        return Ratio(self.field, self.field.times(self.above, other.above), below)
 
     def inverse(self) -> "Ratio":
         content, powers = self.field.powers_of(self.above)

@@ -48,7 +48,7 @@ def _pair(values: Iterator[Ratio]) -> tuple[Ratio, Ratio]:
 
 
 class Stage:
-    """The pair after it is conditioned on the thresholds of the gates that are not in `open_gates`."""
+    """The pair, conditioned on the thresholds of the gates that are not in `open_gates`."""
 
     def __init__(
         self,
@@ -73,7 +73,7 @@ class Stage:
 
     @cached_property
     def _tilt(self) -> tuple[Law, Ratio, Ratio]:
-        """The tilted law, the exponent of its weight, and 1 over the determinant under that weight."""
+        """The tilted law; and its weight, as an exponent and a factor under a square root."""
         field, (mean, var, cov) = self._field, self._law
         a, b, c = ([field(shape[k]) for shape in self._shapes] for k in range(3))
         shrink = field.one

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import sympy as sp
@@ -19,7 +20,7 @@ def tidy(total: Sum, writer: Writer, cov: sp.Expr, means: Sequence[sp.Expr]) -> 
     generators = writer.field.generators
     for symbols in ([cov], means):
         indices = [generators.index(s) for s in symbols if s.is_Symbol and s in generators]
-        terms = list(_hyperbolic(terms, writer, lambda m, at=indices: sum(m[k] for k in at) % 2))
+        terms = list(_hyperbolic(terms, writer, partial(_is_odd_in, indices)))
     monomials = []
     for term in terms:
         number, powers = writer.monomial(term)
@@ -32,6 +33,10 @@ def tidy(total: Sum, writer: Writer, cov: sp.Expr, means: Sequence[sp.Expr]) -> 
             powers[factor] = powers.get(factor, 0) + 1
         monomials.append(Monomial(number, powers))
     return collect(monomials, 1)
+
+
+def _is_odd_in(indices: list[int], monomial: tuple[int, ...]) -> int:
+    return sum(monomial[k] for k in indices) % 2
 
 
 def _hyperbolic(
@@ -62,7 +67,7 @@ def _hyperbolic(
 
 
 def _with_complements(total: Sum) -> Sum:
-    """Absorb what stands beside Phi or asin: 1 - Phi(u), 2 Phi(u) - 1 and pi/2 + asin(r) have names."""
+    """1 - Phi(u), 2 Phi(u) - 1 and pi/2 + asin(r) have names of their own."""
     claims: dict[Any, list[tuple[Product, Product, sp.Expr, Any]]] = defaultdict(list)
     for term in total:
         for factor in sp.Mul.make_args(term.rest):
@@ -73,7 +78,10 @@ def _with_complements(total: Sum) -> Sum:
                     claims[other.key()].append((term, other, others, whole))
     # A constant that suits both variables alike is left, to keep the formula symmetric.
     for term, other, others, whole in (claim[0] for claim in claims.values() if len(claim) == 1):
-        if not total.like(term).weight - term.weight and not total.like(other).weight - other.weight:
+        if (
+            not total.like(term).weight - term.weight
+            and not total.like(other).weight - other.weight
+        ):
             total.add(term._replace(weight=-term.weight))
             total.add(other._replace(weight=-other.weight))
             total.add(term._replace(rest=others * whole()))

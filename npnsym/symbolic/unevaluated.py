@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 import sympy as sp
+from sympy.printing.pretty.stringpict import prettyForm
 
 from npnsym.arithmetic import balls
 from npnsym.arithmetic.balls import Ball
@@ -94,6 +95,9 @@ class Moment(sp.Expr):
     def _eval_evalf(self, prec: int) -> sp.Expr | None:
         # SymPy asks for a few bits over and over, to sort terms and to decide signs.
         return sp.Float._new(_value(self, max(prec, 56)), prec) if self.is_number else None
+
+    def _pretty(self, printer: Any) -> Any:
+        return prettyForm(str(self))
 
     def _in_bodies(self, symbol: sp.Symbol, count: int) -> sp.Expr | None:
         terms = []

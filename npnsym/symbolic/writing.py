@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from math import gcd
 from typing import NamedTuple
 
@@ -14,6 +14,8 @@ from npnsym.symbolic.ratios import Field, Ratio
 from npnsym.symbolic.sums import Product
 
 _MOST_NESTED_TERMS = 40
+_MOST_FACTORED_TERMS = 6
+SYMPY_WORK = 60  # one SymPy product, in products of polynomial terms
 
 
 class Monomial(NamedTuple):
@@ -49,7 +51,7 @@ def collect(terms: Sequence[Monomial], worthwhile: int = 0) -> sp.Expr:
         number = _shared_number(terms)
         inner = [Monomial(t.number / number, _without(t.powers, shared)) for t in terms]
         return Monomial(number, shared).as_expr() * collect(inner, worthwhile)
-    parts = []
+    parts: list[sp.Expr] = []
     while terms:
         counts = Counter((base, n > 0) for term in terms for base, n in term.powers.items())
         saving, base, rising = max(
@@ -87,17 +89,24 @@ def _without(powers: dict[sp.Expr, sp.Rational], shared: dict[sp.Expr, sp.Ration
     return {base: left for base, n in powers.items() if (left := n - shared.get(base, 0))}
 
 
+@lru_cache(maxsize=1024)
+def _factor(expr: sp.Expr) -> sp.Expr:
+    return sp.factor(expr) if expr.free_symbols and expr.is_polynomial() else expr
+
+
 class Writer:
     """Writes the values of one field. `variances` and `cov` let it spot the determinant."""
 
     def __init__(self, field: Field, variances: sp.Expr, cov: sp.Expr) -> None:
         self.field = field
         self._gram = {variances - cov**2: (cov, variances)}
+        self._entries = (variances * cov).free_symbols
         self._polynomials: dict[PolyElement, sp.Expr] = {}
 
     def polynomial(self, poly: PolyElement) -> sp.Expr:
         if poly not in self._polynomials:
             generators = self.field.generators
+            self.field.spend(SYMPY_WORK * len(poly))
             terms = [
                 Monomial(sp.QQ.to_sympy(weight), {g: n for g, n in zip(generators, powers) if n})
                 for powers, weight in poly.items()
@@ -107,6 +116,13 @@ class Writer:
                 collect(terms, 1) if nested else sp.Add(*(t.as_expr() for t in terms))
             )
         return self._polynomials[poly]
+
+    def _factored(self, poly: PolyElement) -> sp.Expr:
+        """Parameters and means often leave a small square, such as (1 - a)^2."""
+        plain = self.polynomial(poly)
+        if 2 < len(poly) <= _MOST_FACTORED_TERMS and not plain.free_symbols & self._entries:
+            return min(plain, _factor(plain), key=size)
+        return plain
 
     def monomial(self, term: Product) -> Monomial:
         """The term, but for its exponential."""
@@ -119,7 +135,7 @@ class Writer:
         number = sp.QQ.to_sympy(-content if negative else content)
         powers: dict[sp.Expr, sp.Rational] = {}
         if len(rest) > 1:
-            powers[self.polynomial(-rest if negative else rest)] = 1
+            powers[self._factored(-rest if negative else rest)] = 1
         for index in {*above, *weight.below, *term.roots}:
             base = self.polynomial(field.factors[index])
             power = above.get(index, 0) - weight.below.get(index, 0)

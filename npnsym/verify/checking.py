@@ -16,6 +16,7 @@ from npnsym.inputs.forms import read_expression
 from npnsym.inputs.problem import Problem
 from npnsym.precise.backend import compute
 from npnsym.precise.outcome import Outcome
+from npnsym.special.names import SPECIAL
 from npnsym.symbolic.closed_forms import closed_form
 from npnsym.symbolic.unevaluated import is_closed_form
 from npnsym.verify.evaluation import restricted
@@ -25,6 +26,7 @@ from npnsym.verify.report import Check, Trial
 
 _ENTRIES = (symbols.sigma_ii, symbols.sigma_jj, symbols.sigma_ij, symbols.mu_i, symbols.mu_j)
 _TINY_BITS = -400  # a chosen point with a smaller value would be slow, and prove no more
+_HOPELESS_BITS = -5000
 _GUARD_BITS = 12
 
 
@@ -78,7 +80,7 @@ def check(
 
 
 def _mentions_means(formula: Any) -> bool:
-    names = {symbol.name for symbol in read_expression(formula, {}, "formula").free_symbols}
+    names = {symbol.name for symbol in read_expression(formula, SPECIAL, "formula").free_symbols}
     return bool(names & {"mu_i", "mu_j"})
 
 
@@ -88,7 +90,7 @@ def _read_formula(formula: Any, problem: Problem) -> sp.Expr:
     meanings["rho"] = problem.gaussian.rho
     own = {symbol.name: symbol for symbol in problem.free_symbols}
     meanings |= own
-    expr = read_expression(formula, own, "formula")
+    expr = read_expression(formula, SPECIAL | own, "formula")
     if unknown := sorted({symbol.name for symbol in expr.free_symbols} - set(meanings)):
         raise InputError(
             f"The formula holds {brief(', '.join(unknown))}, which is not in f, g, cov or mean. "
@@ -117,7 +119,8 @@ def _trials(
             expected = value_at(
                 expr, tuple(point), tuple(point.values()), options.bits + _GUARD_BITS
             )
-            surely_zero = ours and expected == balls.ZERO
+            # Digits are not sought where there are none, or none within reach.
+            surely_zero = ours if expected == balls.ZERO else balls.reach(expected) < _HOPELESS_BITS
             outcome = _second_opinion(name, there, options, closed, surely_zero)
         except balls.Undefined:
             yield Trial(name, where, "failed", note="the formula has no real value")

@@ -107,14 +107,15 @@ def evaluate(
     if problem.free_symbols:
         names = brief(", ".join(sorted(symbol.name for symbol in problem.free_symbols)))
         raise InputError(
-            f"evaluate needs numbers, and {names} has none. Give a numeric cov, and substitute "
+            f"evaluate needs a number for {names}. Give a numeric cov, and substitute "
             "any parameters of f."
         )
     outcome = _closed(quantity, problem, options) or _numerical(quantity, problem, options)
     value, error = outcome.ball
     if options.order is None and balls.good_bits(outcome.ball) < options.bits - 2:
+        bound = libmp.to_str(radius(balls.reach(outcome.ball) + 1), 2)
         raise PrecisionError(
-            f"{quantity} cancels to below {libmp.to_str(radius(balls.reach(outcome.ball) + 1), 2)}, "
+            f"{quantity} cancels to below {bound}, "
             "and cannot be told from 0. If it has a closed form, use method='closed'."
         )
     return Estimate(

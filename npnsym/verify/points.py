@@ -28,7 +28,7 @@ def points(
 ) -> Iterator[tuple[Point, Problem]]:
     """Up to five points, each with the problem there.
 
-    A point at which the moment does not exist, or which `is_fit` rejects, gives way to a smaller one.
+    A point that `is_fit` rejects, or where the moment does not exist, gives way to a smaller one.
     """
     if not problem.free_symbols:
         yield {}, problem

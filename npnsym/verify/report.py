@@ -155,7 +155,10 @@ class Check:
             verdict = "" if trial.status == "passed" else f"  <- {trial.status}"
             value = f": {trial.note}" if trial.note else f": {self._expected(trial)}"
             sections.append((f"{trial.quantity} at {point}{value}{verdict}", rows))
-        return f"{tables.as_text(_HEADER, sections)}\n{self.status}: {self.digits} of {self.dps} digits agree"
+        return f"{tables.as_text(_HEADER, sections)}\n{self.status}: {self._score()}"
+
+    def _score(self) -> str:
+        return f"{self.digits} of {self.dps} digits agree"
 
     def latex(self) -> str:
         """The table that a notebook shows."""
@@ -168,7 +171,7 @@ class Check:
             value = "" if trial.note else f" = {number(self._expected(trial))}"
             heading = rf"{_TEX[trial.quantity]}{value} \quad ({point}){verdict}"
             sections.append((heading, [[rf"\text{{{r[0]}}}", *map(number, r[1:])] for r in rows]))
-        caption = rf"\textbf{{{self.status}}}\text{{: {self.digits} of {self.dps} digits agree}}"
+        caption = rf"\textbf{{{self.status}}}\text{{: {self._score()}}}"
         return tables.as_latex(caption, _HEADER, sections)
 
     def _repr_latex_(self) -> str:
@@ -182,7 +185,8 @@ class Check:
                 orders, values = zip(*self._changes(trial))
                 cov = next((v for s, v in trial.point.items() if s.name == "sigma_ij"), None)
                 where = "" if cov is None else rf", $\sigma_{{ij}}$ = {float(cov):.3g}"
-                label = f"{'lambda' if trial.quantity == 'lam' else trial.quantity}{where} ({trial.outcome.method})"
+                name = "lambda" if trial.quantity == "lam" else trial.quantity
+                label = f"{name}{where} ({trial.outcome.method})"
                 digits = [self._agreement(trial, value)[1] for value in values]
                 curves.append((label, [k for k in orders if k is not None], digits))
         return plots.convergence(curves, self.dps, ax)

@@ -1,0 +1,129 @@
+import pytest
+import sympy as sp
+from support import HALF
+
+import npnsym as ns
+from npnsym.cli import main
+
+RIGHT = "exp(-(sigma_ii + sigma_jj)/2) sinh(sigma_ij)"
+
+
+@pytest.mark.parametrize("f", ["sin(x)", "sinh(x)", "x^3"])
+@pytest.mark.parametrize("method", ["moments", "taylor", "hermite"])
+def test_each_series_agrees_to_100_digits(f, method):
+    result = ns.check(f, dps=100, method=method)
+    assert result and result.digits == 100 and result.counterexample is None
+    assert {(row.quantity, row.method) for row in result.rows} == {
+        (q, method) for q in ("tau", "kappa", "lam")
+    }
+
+
+def test_the_rows_show_a_series_converging():
+    rows = ns.check("sin(x)", quantity="tau", cov=HALF).rows
+    assert [row.order for row in rows[:3]] == [1, 3, 7]
+    assert float(rows[0].value) == pytest.approx(float(sp.exp(-1)) / 2)
+    assert [row.digits for row in rows] == sorted(row.digits for row in rows)
+
+
+def test_the_points_vary():
+    points = [row.point for row in ns.check("x^3", quantity="tau").rows]
+    correlations = {
+        float(p[ns.sigma_ij] / sp.sqrt(p[ns.sigma_ii] * p[ns.sigma_jj])) for p in points
+    }
+    assert (
+        min(correlations) < -0.9 and max(correlations) > 0.9 and min(map(abs, correlations)) < 0.05
+    )
+    assert all(p[ns.sigma_ii] != p[ns.sigma_jj] for p in points)
+
+
+@pytest.mark.parametrize(
+    ("f", "formula", "arguments"),
+    [
+        ("sin(x)", RIGHT, {}),
+        ("sin(x)", sp.sympify("exp(-(sigma_ii + sigma_jj)/2)*sinh(sigma_ij)"), {}),
+        ("sin(x)", sp.latex(ns.tau("sin(x)")), {}),
+        ("sin(x)", "exp(-1) sinh(rho)", {"cov": [[1, "r"], ["r", 1]]}),
+        ("sin(a x)", "a^2 exp(-a^2)", {"quantity": "lam"}),
+        ("x^2", "2 sigma_ij^2 + 4 mu_i mu_j sigma_ij", {}),
+        ("x^2", "0", {"quantity": "lam"}),
+        ("sign(x)", "2/pi * asin(rho)", {"dps": 20}),
+        ("clip(x, -1, 1)", str(ns.tau("clip(x, -1, 1)")), {"dps": 15}),
+        ("tanh(x)", "0.18632441320344808611", {"cov": HALF, "dps": 18}),
+    ],
+)
+def test_a_right_formula_passes(f, formula, arguments):
+    assert ns.check(f, formula=formula, **arguments).status == "passed"
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        RIGHT + " + 1e-30",
+        RIGHT + " (1 + 1e-45)",
+        "exp(-sigma_ii) sinh(sigma_ij)",
+        "exp(-(sigma_ii + sigma_jj)/2) sinh(|sigma_ij|)",
+        "exp(-(sigma_ii + sigma_jj)/2) sinh(rho)",
+        RIGHT + " + mu_i",
+        "sqrt(-1 - rho^2)",
+        "0",
+    ],
+)
+def test_a_wrong_formula_fails_with_a_counterexample(formula):
+    result = ns.check("sin(x)", formula=formula)
+    assert result.status == "failed" and not result
+    assert set(result.counterexample) >= {ns.sigma_ii, ns.sigma_jj, ns.sigma_ij}
+
+
+def test_an_unknown_symbol_is_named():
+    with pytest.raises(ns.InputError, match="sigma_12"):
+        ns.check("sin(x)", formula="sinh(sigma_12)")
+
+
+def test_quadrature_decides_where_the_series_is_slow():
+    result = ns.check("sign(x)", quantity="kappa")
+    assert result and result.rows[-1].method == "quadrature"
+
+
+@pytest.mark.parametrize("f", ["tanh(x)", "floor(x)", "x + softsign(x)"])
+def test_without_a_closed_form_the_two_sides_use_different_methods(f):
+    result = ns.check(f, cov=HALF, dps=20)
+    assert result and {row.method for row in result.rows} <= {"hermite", "tanh-sinh"}
+
+
+@pytest.mark.parametrize("f", ["exp(a x^2)", "exp(x^2)", "|x|^p", "step(x - t)"])
+def test_points_are_chosen_where_the_moment_exists(f):
+    assert ns.check(f, dps=15)
+
+
+def test_a_short_truncation_is_inconclusive():
+    assert ns.check("sin(x)", order=3).status == "inconclusive"
+    assert ns.check("x^3", order=3).status == "passed"
+
+
+def test_the_table_and_the_plot():
+    result = ns.check("sin(x)", cov=HALF)
+    assert result._repr_latex_() == result.latex()
+    assert all(name in str(result) for name in ("order", "partial sum", "error", "digits", "kappa"))
+    axes = result.plot()
+    assert len(axes.lines) == 3 and axes.lines[0].get_ydata()[-1] == 50
+    assert result.plot(ax=axes) is axes
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "shown"),
+    [
+        (["derive", "sin(x)"], 0, "sinh(sigma_ij)"),
+        (["derive", "-x^2", "cos x", "--latex"], 0, r"\begin{align}"),
+        (["check", "sin(x)", "--dps", "100", "--method", "moments"], 0, "100 of 100"),
+        (["check", "x", "-x", "--formula", "-sigma_ij"], 0, "passed"),
+        (["check", "x^3", "--quantity", "kappa", "--formula", "14"], 1, "failed"),
+        (["check", "sin(x)", "--order", "3"], 3, "inconclusive"),
+        (["derive", "1/2x"], 2, "Ambiguous"),
+        (["derive", "1/x"], 2, "no variance"),
+        (["check", "x", "--dps", "-3"], 2, "whole number"),
+    ],
+)
+def test_the_command_line(words, status, shown, capsys):
+    assert main(words) == status
+    out, err = capsys.readouterr()
+    assert shown in (err if status == 2 else out)
