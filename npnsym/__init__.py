@@ -15,6 +15,11 @@ _HOMES = {
     "codegen.lambdify": "lambdify",
     "errors": "DivergenceError InputError NpnsymError PrecisionError",
     "inputs.parser": "parse",
+    "matrices.expansion": "precision_expansion",
+    "matrices.report": "Structure",
+    "matrices.theorem": "structure",
+    "matrices.transforming": "transform_covariance transform_mean transform_precision "
+    "transform_product_moment",
     "special.bivariate": "BivariateNormalCDF",
     "special.gram": "GramRoot",
     "special.normal": "NormalCDF NormalSpread",
@@ -30,12 +35,12 @@ _HOMES = {
 }
 _MODULE_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
 
-__all__ = [*_MODULE_OF, "transforms"]
+__all__ = [*_MODULE_OF, "graphs", "transforms"]
 
 
 def __getattr__(name: str) -> Any:
-    if name == "transforms":
-        return import_module("npnsym.transforms")
+    if name in ("graphs", "transforms"):
+        return import_module(f"npnsym.{name}")
     if name == "__version__":
         return import_module("importlib.metadata").version("npnsym")
     if name not in _MODULE_OF:

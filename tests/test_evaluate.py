@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from support import HALF, ROWS, assert_digits, law, normal_mean, row_id
 
 import npnsym as ns
+from npnsym.display import progress
 from npnsym.precise import budget
 
 SERIES = ("moments", "taylor", "hermite")
@@ -234,7 +235,7 @@ class Terminal(io.StringIO):
 
 @pytest.mark.parametrize(("stream", "shown"), [(Terminal, True), (io.StringIO, False)])
 def test_long_work_shows_progress_in_a_terminal(monkeypatch, stream, shown):
-    monkeypatch.setattr(budget, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
     monkeypatch.setattr(sys, "stderr", stream())
     monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
     ns.evaluate("tanh(x)", cov=HALF)

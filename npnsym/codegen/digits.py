@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 import sympy as sp
+from mpmath import libmp
 
 from npnsym.arithmetic import balls
 from npnsym.arithmetic.balls import Ball
@@ -43,3 +44,11 @@ def value_at(
             if balls.good_bits(ball) >= bits:
                 return ball
     return value_of(expr.xreplace(dict(zip(symbols, values))), bits)
+
+
+def to_float(value: balls.Raw, remedy: str = "Pass dps=.") -> float:
+    if balls.size(value) > 1024:
+        raise PrecisionError(
+            f"The value {libmp.to_str(value, 3)} is past the range of float64. {remedy}"
+        )
+    return float(libmp.to_float(value, rnd="n"))

@@ -12,9 +12,9 @@ from mpmath import libmp
 
 from npnsym.arithmetic import balls
 from npnsym.arithmetic.context import exclusive
-from npnsym.codegen import floats
-from npnsym.codegen.digits import value_at
+from npnsym.codegen.digits import to_float, value_at
 from npnsym.errors import InputError, PrecisionError, brief
+from npnsym.floats import bounded
 from npnsym.inputs.forms import read_expression
 from npnsym.special.names import SPECIAL
 
@@ -105,17 +105,11 @@ class _Floats(_Callable):
             raise InputError(
                 f"The values must be real arrays that broadcast: {brief(error)}"
             ) from None
-        with np.errstate(all="ignore"):
-            value, bound = floats.evaluate(
-                self._expr, {s: (a, 0.0) for s, a in zip(self._symbols, arrays)}
-            )
-            result = np.array(np.broadcast_to(value, shape), dtype=float)
-            relative = np.broadcast_to(
-                np.where(np.isfinite(value), bound / abs(value), np.inf), shape
-            )
-            doubtful = ~(relative <= _FINER_TOLERANCE)
-            if np.count_nonzero(doubtful) > _FEW:
-                doubtful = ~(relative <= _TOLERANCE)
+        value, bound = bounded.at(self._expr, self._symbols, arrays)
+        result = np.array(value, dtype=float)
+        doubtful = ~(bound <= _FINER_TOLERANCE * abs(result))
+        if np.count_nonzero(doubtful) > _FEW:
+            doubtful = ~(bound <= _TOLERANCE * abs(result))
         if doubtful.any():
             rows = np.stack(
                 [np.broadcast_to(a, shape)[doubtful] for a in [*arrays, np.zeros(())]], axis=-1
@@ -151,9 +145,4 @@ class _Floats(_Callable):
             if np.isfinite(guess):
                 return guess
             raise self._undefined(row)
-        if balls.size(raw) > 1024:
-            raise PrecisionError(
-                f"At {self._place(row)} the value is {libmp.to_str(raw, 3)}, past the range of "
-                "float64. Use backend='mpmath'."
-            )
-        return float(libmp.to_float(raw, rnd="n"))
+        return to_float(raw, f"Use backend='mpmath' at {self._place(row)}.")

@@ -53,6 +53,14 @@ def escaped(name: str) -> str:
     return rf"\mathrm{{{''.join(characters)}}}"
 
 
+def text(words: str) -> str:
+    """Any words. What is not plainly safe in text mode is escaped in math mode."""
+    runs = re.split(r"([^A-Za-z0-9 .,:;()'*/+=-]+)", words)
+    return "".join(
+        escaped(run) if odd % 2 else rf"\text{{{run}}}" for odd, run in enumerate(runs) if run
+    )
+
+
 class _Printer(LatexPrinter):
     def _print_Symbol(self, symbol: sp.Symbol, style: str = "plain") -> str:
         return self._name(symbol.name)

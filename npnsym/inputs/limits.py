@@ -14,6 +14,8 @@ TERMS = 50_000  # products of terms in one expansion
 WORK = 4_000_000  # products of terms in one derivation
 ORDER = 200  # of a symbolic series or derivative
 DPS = 5_000
+NODES = 20_000  # of a graph
+EXPANSION_ORDER = 12  # of a precision matrix
 
 
 def require(amount: float, limit: int, what: str) -> None:

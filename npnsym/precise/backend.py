@@ -10,7 +10,8 @@ import sympy as sp
 from mpmath import libmp
 
 from npnsym.arithmetic import balls
-from npnsym.arithmetic.balls import ZERO, Ball
+from npnsym.arithmetic.balls import ZERO, Ball, Raw
+from npnsym.arithmetic.context import working
 from npnsym.arithmetic.program import constant, refined, sign_of
 from npnsym.errors import DivergenceError, InputError, PrecisionError
 from npnsym.inputs.gaussian import STANDARD, Gaussian, Normal
@@ -30,6 +31,7 @@ QUANTITIES = ("tau", "product_moment", "kappa", "lam", "expectation", "variance"
 SERIES = ("moments", "taylor", "hermite")
 MOST_CANCELLED_BITS = 1400
 
+_COEFFICIENT_BITS = 128
 _FEW_TERMS = 12  # up to which the Hermite series beats quadrature
 _QUICK_WORK = 4e5  # for a series that quadrature can replace
 _GENTLE_SLOPE = 8  # up to which the Taylor series is the quickest
@@ -80,6 +82,17 @@ def hermite_moment(f: Transform, normal: Normal, k: int, bits: int) -> Ball:
     """E f(X) He_k(Z), where Z is X standardised; as `covariance`."""
     with Budget(bits) as budget:
         return _Run("quadrature", None, bits, budget).projection(f, normal, k).ball
+
+
+def standardised_coefficients(f: Transform, normal: Normal, order: int) -> tuple[list[Raw], float]:
+    """Hermite coefficients whose squares add up to 1 from the first on, and log2 of their error."""
+    bits = _COEFFICIENT_BITS
+    with Budget(bits) as budget, working(bits) as ctx:
+        amplitude = Amplitude([Factor(f, normal, centred=True)], HALF, bits, budget)
+        (mean, *rest), energy, error = hermite.expand(amplitude, order, ctx)
+        deviation = ctx.sqrt(energy - mean**2)
+        values = [libmp.fzero, *((c / deviation)._mpf_ for c in rest)]
+        return values, balls.size((error / deviation)._mpf_)
 
 
 @dataclass(frozen=True)

@@ -59,8 +59,8 @@ def series(
             if (work := _work(f, terms) + (g is not f) * _work(g, terms)) > most:
                 raise _too_slow(rho)
             f.budget.require(work)
-            a = _expand(f, terms, ctx)
-            b = a if g is f else _expand(g, terms, ctx)
+            a = expand(f, terms, ctx)
+            b = a if g is f else expand(g, terms, ctx)
             powers = list(
                 accumulate([correlation] * (terms + 1), lambda p, r: p * r, initial=ctx.one)
             )
@@ -118,7 +118,7 @@ def _work(f: Amplitude, terms: int) -> float:
     return panels * n * terms * 0.3 * cost(f.bits) / (4 if f.parity else 1)
 
 
-def _expand(f: Amplitude, terms: int, ctx: Any) -> Expansion:
+def expand(f: Amplitude, terms: int, ctx: Any) -> Expansion:
     folded = bool(f.parity)
     mesh = Mesh(f, f.cuts(*f.window(folded)), _kernel(terms), squared=True)
     # A node far out starts tiny and grows with the order, so it needs bits below the last place.

@@ -12,7 +12,7 @@ from mpmath import libmp
 from npnsym.arithmetic import balls
 from npnsym.arithmetic.balls import Raw
 from npnsym.arithmetic.context import exclusive
-from npnsym.codegen.digits import value_of
+from npnsym.codegen.digits import to_float, value_of
 from npnsym.display.printer import number
 from npnsym.errors import InputError, PrecisionError, brief
 from npnsym.inputs.gaussian import STANDARD, Gaussian
@@ -41,9 +41,7 @@ class Estimate:
         return libmp.to_str(self.value._mpf_, self.dps), libmp.to_str(self.error._mpf_, 2)
 
     def __float__(self) -> float:
-        if balls.size(self.value._mpf_) > 1024:
-            raise PrecisionError(f"{self._texts()[0]} is past the range of a float. Use .value.")
-        return float(self.value)
+        return to_float(self.value._mpf_, "Use .value.")
 
     def __repr__(self) -> str:
         value, error = self._texts()
@@ -104,12 +102,20 @@ def evaluate(
     """
     quantity, options = read_quantity(quantity), read_options(dps, method, order)
     problem = restricted(read_problem(f, g, cov, mean, quantity), quantity)
+    require_numbers(problem)
+    return estimate(quantity, problem, options)
+
+
+def require_numbers(problem: Problem) -> None:
     if problem.free_symbols:
         names = brief(", ".join(sorted(symbol.name for symbol in problem.free_symbols)))
         raise InputError(
-            f"evaluate needs a number for {names}. Give a numeric cov, and substitute "
+            f"Digits need a number for {names}. Give a numeric cov, and substitute "
             "any parameters of f."
         )
+
+
+def estimate(quantity: str, problem: Problem, options: Options) -> Estimate:
     outcome = _closed(quantity, problem, options) or _numerical(quantity, problem, options)
     value, error = outcome.ball
     if options.order is None and balls.good_bits(outcome.ball) < options.bits - 2:

@@ -3,8 +3,8 @@
 What has no rule here comes back as NaN, and the caller finds it at high precision.
 """
 
-from collections.abc import Callable
-from functools import reduce
+from collections.abc import Callable, Sequence
+from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -37,7 +37,15 @@ _UNARY: dict[type, tuple[Any, Callable[[Any, Any], Any]]] = {
 }
 
 
-def evaluate(expr: sp.Expr, known: dict[sp.Expr, Bounded]) -> Bounded:
+def at(expr: sp.Expr, symbols: Sequence[sp.Symbol], arrays: Sequence[Any]) -> Bounded:
+    """Values and bounds, both of the arrays' common shape. A value that is not finite has bound NaN."""
+    shape = np.broadcast_shapes(*(array.shape for array in arrays))
+    with np.errstate(all="ignore"):
+        value, bound = _known(expr, {s: (array, 0.0) for s, array in zip(symbols, arrays)})
+        return np.broadcast_to(value, shape), np.broadcast_to(bound + 0 * value, shape)
+
+
+def _known(expr: sp.Expr, known: dict[sp.Expr, Bounded]) -> Bounded:
     if expr not in known:
         known[expr] = _evaluated(expr, known)
     return known[expr]
@@ -46,18 +54,23 @@ def evaluate(expr: sp.Expr, known: dict[sp.Expr, Bounded]) -> Bounded:
 def _evaluated(expr: sp.Expr, known: dict[sp.Expr, Bounded]) -> Bounded:
     kind = type(expr)
     if expr.is_Atom and expr.is_real:
-        value = np.float64(float(expr))
+        value = _float(expr)
         return value, 0.0 if expr.is_Integer and abs(value) < 2**53 else _rounding(value)
     if kind is sp.hyper and (len(expr.ap), len(expr.bq)) == (2, 1):
-        return _hypergeometric(*(evaluate(u, known) for u in (*expr.ap, *expr.bq, expr.argument)))
+        return _hypergeometric(*(_known(u, known) for u in (*expr.ap, *expr.bq, expr.argument)))
     if kind not in _UNARY and kind not in _RULES:
         return np.float64(np.nan), np.inf
-    arguments = [evaluate(argument, known) for argument in expr.args]
+    arguments = [_known(argument, known) for argument in expr.args]
     if kind in _RULES:
         return _RULES[kind](*arguments)
     (function, slope), (u, error) = _UNARY[kind], arguments[0]
     value = function(u)
     return value, slope(u, value) * (error + _EPS * abs(u)) + 2 * _rounding(value)
+
+
+@lru_cache(maxsize=4096)
+def _float(number: sp.Expr) -> Any:
+    return np.float64(float(number))
 
 
 def _rounding(value: Any) -> Any:

@@ -1,0 +1,116 @@
+"""Float covariance matrices beside hand-written NumPy. Times are wall-clock, with formulas derived."""
+
+import time
+import tracemalloc
+
+import numpy as np
+from scipy import sparse
+
+import npnsym as ns
+from benchmarks.timing import duration, print_table, timed
+
+SIZE = 2000
+
+
+def fastest(function, *args, repeats=7):
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        function(*args)
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def covariance(size, length, shared=0.0):
+    """Correlations of random vectors, with variances from 0.5 to 2."""
+    rng = np.random.default_rng(0)
+    vectors = rng.normal(size=(size, length)) + shared
+    vectors *= np.sqrt(rng.uniform(0.5, 2, size) / (vectors**2).sum(axis=1))[:, None]
+    return vectors @ vectors.T
+
+
+def relu(cov):
+    scales = np.outer(*[np.sqrt(np.diag(cov))] * 2)
+    rho = np.clip(cov / scales, -1, 1)
+    return scales * (np.sqrt(1 - rho**2) + rho * (np.pi - np.arccos(rho)) - 1) / (2 * np.pi)
+
+
+def gelu(cov):
+    var = np.diag(cov)
+    lifted, mean = np.outer(1 + var, 1 + var), var / np.sqrt(2 * np.pi * (1 + var))
+    root = np.sqrt(lifted - cov**2)
+    ratio = (cov**2 + np.outer(var, var) * root**2) / (lifted * root)
+    return cov / 4 + (ratio + cov * np.arctan(cov / root)) / (2 * np.pi) - np.outer(mean, mean)
+
+
+def erf(cov):
+    """In place, with one new array."""
+    scale = np.sqrt(2 / (1 + 2 * np.diag(cov)))
+    result = cov * scale
+    result *= scale[:, None]
+    np.arcsin(result, out=result)
+    result *= 2 / np.pi
+    return result
+
+
+def tanh_rule(cov, pairs=500):
+    """A 101-node tensor Gauss-Hermite rule, on the first entries of one row."""
+    nodes, weights = np.polynomial.hermite_e.hermegauss(101)
+    weights /= weights.sum()
+    a, b = np.sqrt(cov[0, 0]), cov[0, 1 : pairs + 1] / np.sqrt(cov[0, 0])
+    c = np.sqrt(np.diag(cov)[1 : pairs + 1] - b**2)
+    inner = np.tanh(b[:, None, None] * nodes[:, None] + c[:, None, None] * nodes) @ weights
+    return inner @ (weights * np.tanh(a * nodes))
+
+
+def dense():
+    cases = {
+        "weak": covariance(SIZE, 3000),
+        "strong": covariance(SIZE, 12),
+        "near 0.99": covariance(SIZE, 200, 10),
+    }
+    peers = {"relu(x)": relu, "gelu(x)": gelu, "erf(x)": erf, "tanh(x)": tanh_rule}
+    for f in (*peers, "clip(x, -1, 1)", "elu(x)"):
+        cells = []
+        for cov in cases.values():
+            peer = peers.get(f, relu)
+            ours = fastest(
+                ns.transform_covariance, f, cov, repeats=2 if cov is cases["near 0.99"] else 7
+            )
+            theirs = fastest(peer, cov) * (SIZE * (SIZE + 1) / 1000 if peer is tanh_rule else 1)
+            if f in peers and peer is not tanh_rule:
+                assert np.allclose(ns.transform_covariance(f, cov), peer(cov), rtol=0, atol=1e-7)
+            cells.append(f"{duration(ours)} against {duration(theirs)} ({theirs / ours:.3g}x)")
+        yield f"`{f}`", *cells
+
+
+def other_sizes():
+    small = covariance(8, 12)
+    rng, size = np.random.default_rng(0), 100_000
+    links = sparse.coo_array(
+        (rng.uniform(-0.1, 0.1, 450_000), rng.integers(size, size=(2, 450_000))), (size, size)
+    )
+    thin = (links + links.T + sparse.diags(rng.uniform(1, 2, size))).tocsr()
+    large = covariance(10_000, 100)
+    for f in ("relu(x)", "gelu(x)", "tanh(x)", "clip(x, -1, 1)"):
+        first = timed(ns.transform_covariance, f, small, repeats=2)[0]
+        again = fastest(ns.transform_covariance, f, small, repeats=200)
+        seconds = [fastest(ns.transform_covariance, f, cov, repeats=1) for cov in (thin, large)]
+        tracemalloc.start()
+        ns.transform_covariance(f, large)
+        extra = tracemalloc.get_traced_memory()[1] / large.nbytes - 1
+        tracemalloc.stop()
+        yield f"`{f}`", *map(duration, (first, again, *seconds)), f"{extra:.1%}"
+
+
+def main():
+    print_table(f"Dense covariance, d = {SIZE}", ["f", "Weak", "Strong", "Near 0.99"], dense())
+    header = [
+        "f",
+        "8 x 8, cold",
+        "8 x 8, repeated",
+        "Sparse, d = 100,000",
+        "d = 10,000",
+        "Memory beyond the output",
+    ]
+    print_table("Other sizes", header, other_sizes())

@@ -1,0 +1,38 @@
+"""Many small NumPy jobs, spread over the cores."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+_S = TypeVar("_S")
+_T = TypeVar("_T")
+
+_MOST_THREADS = 8
+_libraries = cache(ThreadpoolController)
+
+
+def each(job: Callable[[_S], _T], shares: Sequence[_S]) -> list[_T]:
+    """Jobs must not call SymPy or the backend, whose lock the caller holds."""
+
+    def run(share: _S) -> _T:
+        with np.errstate(all="ignore"):
+            # With its default buffer NumPy copies a broadcast operand, at twice the cost.
+            before = np.setbufsize(128)
+            try:
+                return job(share)
+            finally:
+                np.setbufsize(before)
+
+    # On products this small, BLAS threads wait on each other for far longer than they work.
+    with _libraries().limit(limits=1, user_api="blas"):
+        if len(shares) < 3:
+            return list(map(run, shares))
+        # Freeing one large block stops glibc from returning each job's temporaries to the system.
+        np.empty(1 << 21)
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+            return list(pool.map(run, shares))

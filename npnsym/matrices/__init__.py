@@ -1,0 +1,1 @@
+"""Whole covariance and precision matrices."""

@@ -1,0 +1,55 @@
+"""The derived formulas that the float routes use, each derived once."""
+
+from contextlib import suppress
+from functools import lru_cache
+
+import sympy as sp
+
+from npnsym.errors import InputError
+from npnsym.inputs.gaussian import Gaussian, Normal
+from npnsym.inputs.transform import Transform
+from npnsym.symbolic import moments
+from npnsym.symbolic.parts import parts_of
+from npnsym.symbolic.unevaluated import is_closed_form
+from npnsym.symbols import mu_i, mu_j, sigma_ii, sigma_ij, sigma_jj
+
+PAIR = (sigma_ii, sigma_jj, sigma_ij, mu_i, mu_j)
+SHORT_ORDER = 4
+SINGLE = (sigma_ii, mu_i)
+
+
+@lru_cache(maxsize=1024)
+def is_solvable(f: Transform, shifted: bool) -> bool:
+    with suppress(InputError):
+        return bool(parts_of(f.expr, not shifted).rest == 0)
+    return False
+
+
+@lru_cache(maxsize=1024)
+def covariance(f: Transform, g: Transform, shifted: bool, end: int = 0) -> sp.Expr | None:
+    """tau in `PAIR`, if it has a closed form; at a correlation of `end`, if that is 1 or -1."""
+    cov = end * sp.sqrt(sigma_ii * sigma_jj) if end else sigma_ij
+    gaussian = Gaussian(sigma_ii, sigma_jj, cov, mu_i * int(shifted), mu_j * int(shifted))
+    with suppress(InputError):
+        if is_solvable(f, shifted) and is_solvable(g, shifted):
+            formula = moments.pair_moment(f, g, gaussian, True)
+            return formula if is_closed_form(formula) else None
+    return None
+
+
+@lru_cache(maxsize=1024)
+def short_series(f: Transform, g: Transform, shifted: bool) -> sp.Expr | None:
+    """tau up to the power `SHORT_ORDER` of the covariance, which does not cancel when that is tiny."""
+    gaussian = Gaussian(sigma_ii, sigma_jj, sigma_ij, mu_i * int(shifted), mu_j * int(shifted))
+    with suppress(InputError):
+        if is_solvable(f, shifted) and is_solvable(g, shifted):
+            return moments.series(f, g, gaussian, SHORT_ORDER)
+    return None
+
+
+def of_one(f: Transform, shifted: bool, k: int | None) -> sp.Expr:
+    """In `SINGLE`: the variance of f, or with k the mean of that derivative."""
+    normal = Normal(sigma_ii, mu_i * int(shifted))
+    return (
+        moments.variance(f, normal) if k is None else moments.derivative(f, normal, sp.Integer(k))
+    )

@@ -1,0 +1,84 @@
+"""The moments of Y in float64."""
+
+from typing import Any
+
+import numpy as np
+
+from npnsym.errors import InputError, PrecisionError
+from npnsym.floats.compiled import Array
+from npnsym.matrices import entries, tiles
+from npnsym.matrices.containers import Given, float_means, numeric_transforms
+from npnsym.matrices.validation import Checker
+from npnsym.matrices.variables import Variables
+
+_BLOCK = 1 << 15
+_LARGEST_UNTILED = 64
+_LARGEST_FILLED = 5000  # a sparse matrix that the means fill in
+
+
+def _variables(f: Any, given: Given, mean: Any, power: int) -> Variables:
+    return Variables(Checker(given), *numeric_transforms(f, given), float_means(mean, given), power)
+
+
+@np.errstate(all="ignore")
+def means(f: Any, given: Given, mean: Any) -> Array:
+    variables = _variables(f, given, mean, 1)
+    if given.is_sparse:
+        variables.checker.pairs()
+    else:
+        tiles.validate(variables.checker)
+    return variables.expectation
+
+
+@np.errstate(all="ignore")
+def slopes(f: Any, given: Given) -> Array:
+    """E f' for each variable, from its first Hermite coefficient."""
+    variables = _variables(f, given, None, 2)
+    table = variables.table(1, variables.checker.index)
+    variables.sharpen(table, np.flatnonzero(np.isnan(table.coefficients[:, 1])))
+    return table.coefficients[variables.twin, 1] * variables.deviation / variables.checker.scale
+
+
+@np.errstate(all="ignore")
+def moments(f: Any, given: Given, mean: Any, centred: bool) -> Any:
+    variables = _variables(f, given, mean, 2)
+    if given.size > _LARGEST_UNTILED and not given.is_sparse:
+        result = tiles.covariance_matrix(variables)
+    else:
+        i, j, cov = variables.checker.pairs()
+        values = entries.covariances(variables, i, j, cov)
+        if given.is_sparse:
+            return _sparse(variables, i, j, values, centred)
+        result = np.diag(variables.variance)
+        result[i, j] = result[j, i] = values
+    return result if centred else _with_means(result, variables)
+
+
+def _with_means(result: Array, variables: Variables) -> Array:
+    expectation = variables.expectation
+    if np.isinf(squares := expectation**2 + variables.variance).any():
+        place = variables.given.place(*[int(np.argmax(squares))] * 2)
+        raise PrecisionError(f"At {place}: the value is past the range of float64. Pass dps=.")
+    step = max(1, _BLOCK // len(result))
+    for top in range(0, len(result) * bool(expectation.any()), step):
+        result[top : top + step] += expectation[top : top + step, None] * expectation
+    return result
+
+
+def _sparse(variables: Variables, i: Array, j: Array, values: Array, centred: bool) -> Any:
+    from scipy import sparse
+
+    source, index = variables.given.entries, np.arange(len(variables.var))
+    places = np.concatenate([i, j, index]), np.concatenate([j, i, index])
+    result = sparse.csr_array(
+        (np.concatenate([values, values, variables.variance]), places), source.shape
+    )
+    if not centred and variables.expectation.any():
+        if len(index) > _LARGEST_FILLED:
+            raise InputError(
+                f"The means of Y are not 0, so this matrix of size {len(index):,} would be full. "
+                "Use transform_covariance and transform_mean."
+            )
+        result = sparse.csr_array(_with_means(result.toarray(), variables))
+    result.eliminate_zeros()
+    return type(source)(result)
