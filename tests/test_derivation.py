@@ -105,7 +105,10 @@ def test_a_callers_names_stay_text():
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_derivations_compile_with_no_overfull_line(tmp_path):
-    blocks = [ns.derive(f, mean=mean).latex() for f, mean in VARIED] + [ns.check("sin(x)").latex()]
+    blocks = [ns.derive(f, mean=mean).latex() for f, mean in VARIED] + [
+        ns.check("sin(x)").latex(),
+        ns.structure("x^2 + sin(2x)", ns.graphs.grid(3, 3, 0.2)).latex(),
+    ]
     document = ns.derive("relu(x)").latex(standalone=True)
     (tmp_path / "all.tex").write_text(
         document.replace(r"\end{document}", "\n".join([*blocks, r"\end{document}"]))

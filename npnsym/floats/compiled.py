@@ -28,6 +28,10 @@ class _Printer(SciPyPrinter):
         )
         return f"(lambda b: {'*'.join(factors)})({base})"
 
+    def _as_ordered_terms(self, expr: sp.Add, order: str | None = None) -> list[sp.Expr]:
+        """A leading minus sign costs a pass over the array."""
+        return sorted(expr.args, key=lambda term: term.could_extract_minus_sign())
+
     def _print_log(self, expr: sp.log) -> str:
         """Softplus neither overflows nor loses its left tail."""
         rest = expr.args[0] - 1
@@ -80,7 +84,7 @@ class OnTiles:
         ]
 
     def _hoist(self, expr: sp.Expr) -> sp.Expr:
-        if not expr.free_symbols:
+        if expr.is_Rational:
             return expr
         for side, hoisted in zip(self._sides, self._hoisted):
             if expr.free_symbols <= side:
