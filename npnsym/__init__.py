@@ -27,7 +27,7 @@ _HOMES = {
     "symbolic.closed_forms": "F G expectation expected_derivative gaussian_moment kappa lam "
     "product_moment tau tau_series variance",
     "symbolic.derivation": "Derivation derive",
-    "symbolic.unevaluated": "is_closed_form",
+    "symbolic.unevaluated.moment": "is_closed_form",
     "symbols": "mu_i mu_j rho sigma_ii sigma_ij sigma_jj x",
     "verify.checking": "check",
     "verify.evaluation": "Estimate evaluate",

@@ -46,6 +46,7 @@ def test_the_points_vary():
         ("sin(a x)", "a^2 exp(-a^2)", {"quantity": "lam"}),
         ("x^2", "2 sigma_ij^2 + 4 mu_i mu_j sigma_ij", {}),
         ("x^2", "0", {"quantity": "lam"}),
+        ("sign(x)", "-2*I/pi * log(I*rho + sqrt(1 - rho^2))", {"dps": 15}),
         ("sign(x)", "2/pi * asin(rho)", {"dps": 20}),
         ("clip(x, -1, 1)", str(ns.tau("clip(x, -1, 1)")), {"dps": 15}),
         ("tanh(x)", "0.18632441320344808611", {"cov": HALF, "dps": 18}),
@@ -72,6 +73,11 @@ def test_a_wrong_formula_fails_with_a_counterexample(formula):
     result = ns.check("sin(x)", formula=formula)
     assert result.status == "failed" and not result
     assert set(result.counterexample) >= {ns.sigma_ii, ns.sigma_jj, ns.sigma_ij}
+
+
+def test_parameters_are_tried_at_both_signs_and_beyond_one():
+    assert not ns.check("|x|", quantity="expectation", cov="a^2", formula="a sqrt(2/pi)")
+    assert not ns.check("max(a, 2) x", quantity="kappa", formula="4")
 
 
 def test_an_unknown_symbol_is_named():

@@ -215,6 +215,45 @@ def test_symmetry_gives_an_exact_zero():
     assert ns.lam("||x| - 1|") == ns.expected_derivative("softplus(x)", 3) == 0
 
 
+@pytest.mark.parametrize(
+    ("f", "intervals"),
+    [
+        ("step(1/x)", [(0, "inf")]),
+        ("Piecewise((1, 1/x > 2), (0, True))", [(0, 0.5)]),
+        ("step((x + 1)/(x - 1))", [("-inf", -1), (1, "inf")]),
+        ("step(log(x^2))", [("-inf", -1), (1, "inf")]),
+        ("floor(2 Phi(x - 1))", [(1, "inf")]),
+        ("step(exp(2x) - exp(x))", [(0, "inf")]),
+        ("step(2^(-x) - 4)", [("-inf", -2)]),
+    ],
+)
+def test_thresholds_at_poles_and_through_inverses(f, intervals):
+    formula = ns.expectation(f, var=1)
+    assert ns.is_closed_form(formula)
+    assert_digits(
+        formula,
+        sum(mpmath.ncdf(mpmath.mpf(b)) - mpmath.ncdf(mpmath.mpf(a)) for a, b in intervals),
+        25,
+    )
+
+
+def test_a_gate_on_a_parameter_is_a_constant():
+    a = ns.parse("a")
+    assert ns.tau("sin(|a| x)") == ns.tau("sin(a x)")
+    assert ns.tau("sign(a) x") == sp.sign(a) ** 2 * ns.sigma_ij
+    with pytest.raises(ns.InputError, match="sign of a"):
+        ns.tau("Piecewise((x, a > 0), (x^2, True))")
+
+
+def test_a_parameter_that_moves_a_jump():
+    a = ns.parse("a")
+    slope = ns.expectation("tanh(x) step(x - a)", var=1).diff(a)
+    assert_digits(slope.subs(a, 1), -mpmath.tanh(1) * mpmath.npdf(1), 20)
+    smooth = normal_mean(lambda z: 1 / (1 + (z - 1) ** 2), digits=15)
+    slope = ns.expectation("atan(1/(x - a))", var=1).diff(a)
+    assert_digits(slope.subs(a, 1), smooth - mpmath.pi * mpmath.npdf(1), 10)
+
+
 def test_a_growing_gaussian_that_is_cut_off_has_moments():
     formula = ns.expectation("exp(x^2) step(1 - |x|)", var=1)
     assert_digits(formula, normal_mean(lambda z: mpmath.exp(z * z) * (abs(z) < 1), (-1, 1)), 25)

@@ -12,6 +12,7 @@ from support import HALF, ROWS, assert_digits, law, normal_mean, row_id
 
 import npnsym as ns
 from npnsym.display import progress
+from npnsym.inputs.transform import Transform
 from npnsym.precise import budget
 
 SERIES = ("moments", "taylor", "hermite")
@@ -24,6 +25,7 @@ def is_moderate(cov):
 
 
 def assert_covers(estimate, truth, dps):
+    truth = mpmath.mpf(truth)
     assert abs(estimate.value - truth) <= estimate.error + abs(truth) / mpmath.mpf(10) ** (dps + 19)
     assert estimate.error <= abs(truth) / mpmath.mpf(10) ** dps
 
@@ -132,6 +134,22 @@ def test_a_periodic_step_matches_its_fourier_series():
     odd = range(1, 15, 2)
     expected = 16 / mpmath.pi**2 * mpmath.fsum(term(m, n) for m in odd for n in odd)
     assert_digits(ns.evaluate("sign(sin x)", cov=[[4, 2], [2, 4]]).value, expected, 30)
+
+
+@pytest.mark.parametrize(
+    ("f", "variance"),
+    [("log(Phi(x)/(1 - Phi(x)))", "pi^2/3"), ("(1 - Phi(x))^(-1/3)", "3/4"), ("-log(Phi(x))", "1")],
+)
+def test_logistic_pareto_and_exponential_marginals(f, variance):
+    assert_digits(ns.evaluate(f, quantity="kappa").value, ns.parse(variance), 30)
+
+
+def test_a_kink_that_no_mark_announces(monkeypatch):
+    monkeypatch.setattr(Transform, "marks", lambda *_: ())
+    for threshold in ("7/10", "1/3"):
+        arguments = {"quantity": "expectation", "cov": 1, "dps": 15}
+        found = ns.evaluate(f"relu(x - {threshold})", method="quadrature", **arguments)
+        assert_covers(found, ns.expectation(f"relu(x - {threshold})", var=1).evalf(40), 15)
 
 
 def test_a_far_mean_loses_no_digits_to_cancellation():

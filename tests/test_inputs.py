@@ -56,6 +56,25 @@ def test_containers(container):
     assert ns.product_moment("x", cov=cov, mean=mean) == sp.Rational(7, 4)
 
 
+def test_floats_may_be_asymmetric_by_rounding():
+    assert float(ns.tau("x", cov=[[1, 0.3], [0.1 + 0.2, 1]])) == pytest.approx(0.3)
+
+
+@pytest.mark.parametrize(
+    ("f", "same"),
+    [
+        (sp.SingularityFunction(t, sp.Rational(7, 10), 1), "relu(x - 0.7)"),
+        (sp.Piecewise((1, sp.Contains(t, sp.Interval(0, 1))), (0, True)), "step(x) - step(x - 1)"),
+        (sp.jn(1, t), "(sin(x) - x cos(x))/x^2"),
+        (sp.Derivative(sp.sin(t), t), "cos(x)"),
+        ("acosh(cosh(x))", "|x|"),
+    ],
+)
+def test_unusual_sympy_functions(f, same):
+    values = [float(ns.evaluate(own, quantity="kappa", dps=15)) for own in (f, same)]
+    assert values[0] == pytest.approx(values[1], rel=1e-14)
+
+
 def test_the_callers_symbols_come_back():
     a, s = sp.symbols("a s")
     result = ns.tau(sp.exp(a * plain_x), "a x", cov=[[s, t], [t, 1]])

@@ -71,6 +71,9 @@ SPELT_OUT: dict[type, Callable[..., sp.Expr]] = {
     sp.csch: partial(_over, sp.sinh),
     sp.coth: partial(_over, sp.tanh),
     sp.acot: lambda u: sp.atan(1 / u),
+    sp.acosh: lambda u: sp.log(
+        u + sp.sqrt(sp.Mul(u - 1, u + 1, evaluate=False), evaluate=False), evaluate=False
+    ),
     sp.atanh: lambda u: (sp.log(1 + u) - sp.log(1 - u)) / 2,
     sp.frac: _remainder,
     sp.Mod: _remainder,
@@ -127,6 +130,13 @@ class Program:
             return lambda *_: (expr._mpf_, EXACT)
         if expr.is_NumberSymbol:
             return lambda _, prec: (expr._as_mpf_val(prec + 4), 2 - prec)
+        if kind is sp.Add and (tail := _as_erfc(expr)) is not None:
+            return self._node(tail)
+        if kind is sp.Mul and (
+            gates := [g for g in expr.args if isinstance(g, sp.Heaviside | sp.Max)]
+        ):
+            others = sp.Mul(*(factor for factor in expr.args if factor != gates[0]), evaluate=False)
+            return _gated(self._node(gates[0]), self._node(others))
         if kind in _FOLDED:
             return _folded(_FOLDED[kind], [self._node(argument) for argument in expr.args])
         if kind in _UNARY:
@@ -143,7 +153,7 @@ class Program:
             )
         if kind is sp.Piecewise:
             return _branches([(self._node(e), self._condition(c)) for e, c in expr.args])
-        if expr.is_Symbol or isinstance(expr, AppliedUndef | sp.DiracDelta):
+        if expr.is_Symbol or isinstance(expr, AppliedUndef | sp.DiracDelta | sp.Derivative):
             raise InputError(f"{brief(expr)} has no numerical value. Substitute one for it.")
         if expr.is_Atom:
             return _undefined
@@ -166,6 +176,25 @@ class Program:
             function = partial(balls.by_perturbation, partial(_real, numerical))
         nodes = [self._node(argument) for argument in arguments]
         return lambda slots, prec: function([node(slots, prec) for node in nodes], prec)
+
+
+def _as_erfc(total: sp.Add) -> sp.Expr | None:
+    """c + c erf(u) cancels in one tail, by as many bits as u^2 has in size."""
+    offset, rest = total.as_coeff_Add()
+    scale, core = rest.as_coeff_Mul()
+    if isinstance(core, sp.erf) and abs(offset) == abs(scale):
+        return _times(offset, sp.erfc(-scale / offset * core.args[0], evaluate=False))
+    return None
+
+
+def _gated(gate: Node, rest: Node) -> Node:
+    """Where the gate is shut the rest is not looked at: it may overflow there, or not be real."""
+
+    def gated(slots: list[Any], prec: int) -> Ball:
+        value = gate(slots, prec)
+        return balls.ZERO if value == balls.ZERO else balls.multiply(value, rest(slots, prec), prec)
+
+    return gated
 
 
 def _reader(index: int) -> Node:

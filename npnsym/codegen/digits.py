@@ -12,13 +12,17 @@ from npnsym.arithmetic.program import compiled, constant, refined
 from npnsym.errors import PrecisionError
 from npnsym.precise.backend import MOST_CANCELLED_BITS
 from npnsym.special.base import Special
-from npnsym.symbolic.unevaluated import Moment
+from npnsym.symbolic.unevaluated.moment import Moment
 
 
 def value_of(expr: sp.Expr, bits: int) -> Ball:
     """A formula with no symbols. Where it cannot be told from 0, the ball holds 0."""
     if expr.has(sp.nan, sp.zoo):
         raise balls.Undefined
+    if expr.has(sp.I):
+        expr, imaginary = expr.as_real_imag()
+        if not balls.may_be_zero(constant(imaginary, 8, most=2 * bits)):
+            raise balls.Undefined
     ball = constant(expr, bits, most=64)
     if balls.good_bits(ball) >= bits:
         return ball
@@ -43,7 +47,11 @@ def value_at(
             )
             if balls.good_bits(ball) >= bits:
                 return ball
-    return value_of(expr.xreplace(dict(zip(symbols, values))), bits)
+    try:
+        there = expr.xreplace(dict(zip(symbols, values)))
+    except TypeError:  # SymPy compared a 0/0
+        raise balls.Undefined from None
+    return value_of(there, bits)
 
 
 def to_float(value: balls.Raw, remedy: str = "Pass dps=.") -> float:

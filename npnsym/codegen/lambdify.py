@@ -37,6 +37,8 @@ def lambdify(args: Any, expr: Any, backend: str = "numpy") -> Callable[..., Any]
     if backend not in ("numpy", "mpmath"):
         raise InputError(f"backend is {brief(repr(backend))}. Choose 'numpy' or 'mpmath'.")
     formula = read_expression(expr, SPECIAL, "expr")
+    if formula.has(sp.Derivative):
+        raise InputError("expr holds a derivative that SymPy could not take. Use a difference.")
     free = {symbol.name: symbol for symbol in formula.free_symbols}
     listed = [args] if isinstance(args, sp.Basic | str) and not isinstance(args, sp.Tuple) else args
     symbols = [read_expression(argument, free, "An argument") for argument in listed]
@@ -99,6 +101,8 @@ class _Floats(_Callable):
     def __call__(self, *values: Any) -> Any:
         self._require_all(values)
         try:
+            if any(map(np.iscomplexobj, values)):
+                raise TypeError("one is complex.")
             arrays = [np.asarray(value, dtype=float) for value in values]
             shape = np.broadcast_shapes(*(array.shape for array in arrays))
         except (TypeError, ValueError) as error:

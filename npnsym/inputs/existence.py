@@ -3,7 +3,7 @@
 from fractions import Fraction
 from functools import lru_cache
 from itertools import pairwise
-from math import inf
+from math import inf, log2
 from typing import Any
 
 import sympy as sp
@@ -15,8 +15,8 @@ from npnsym.arithmetic.balls import EXACT, Ball, Raw
 from npnsym.arithmetic.program import Program, compiled, constant, refined
 from npnsym.errors import DivergenceError, InputError, PrecisionError, brief
 from npnsym.inputs.gaussian import Normal
-from npnsym.inputs.marks import SHAPING, WAVES, Kind, Mark, Window, by_value, marks, roots, switches
-from npnsym.inputs.pieces import GATES
+from npnsym.inputs.marks import Mark, Window, by_value, marks, roots
+from npnsym.inputs.switches import GATES, SHAPING, WAVES, Kind, switches
 from npnsym.inputs.zeros import linear, zeros
 from npnsym.symbols import x
 
@@ -132,7 +132,8 @@ def _order(expr: sp.Expr, mark: Mark) -> float:
             step = libmp.from_man_exp(side, -depth), EXACT
             return program(prec, balls.add(mark.locate(prec), step, prec))
 
-        return balls.reach(refined(attempt, 8, 8 * depth))
+        ball = refined(attempt, 40, 8 * depth)
+        return balls.reach(ball) if balls.may_be_zero(ball) else ball[0][2] + log2(int(ball[0][1]))
 
     orders = []
     for side in (-1, 1):
@@ -151,7 +152,7 @@ def moment_name(power: int) -> str:
 
 
 @lru_cache(maxsize=512)
-def _may_grow_fast(expr: sp.Expr) -> bool:
+def may_grow_fast(expr: sp.Expr) -> bool:
     """Faster than every exp(b x)."""
     if not expr.has_free(x) or isinstance(expr, (sp.tanh, sp.atan, sp.erf, *WAVES)):
         return False
@@ -160,11 +161,11 @@ def _may_grow_fast(expr: sp.Expr) -> bool:
     if expr.is_Pow and expr.exp.has_free(x):
         return linear(expr.exp) is None or expr.base.has_free(x)
     if expr.is_Pow and expr.exp.is_negative:
-        return any(_may_grow_fast(part) for part in expr.base.atoms(sp.Function)) or expr.has(
+        return any(may_grow_fast(part) for part in expr.base.atoms(sp.Function)) or expr.has(
             sp.erf, sp.erfc
         )
     unknown = isinstance(expr, sp.Function) and not isinstance(expr, (*_TAME, sp.log))
-    return (unknown and not isinstance(expr, sp.erfc)) or any(map(_may_grow_fast, expr.args))
+    return (unknown and not isinstance(expr, sp.erfc)) or any(map(may_grow_fast, expr.args))
 
 
 def _log_size(expr: sp.Expr, point: int) -> sp.Rational:
@@ -177,7 +178,7 @@ def _log_size(expr: sp.Expr, point: int) -> sp.Rational:
 @lru_cache(maxsize=256)
 def _tail(expr: sp.Expr, side: int) -> tuple[sp.Expr, int, sp.Expr]:
     """The a for which f grows as exp(a x^2) on one side; a far point; and log|f| there."""
-    for point in (side * 11 * 2**bits for bits in (64, 14, 3)):
+    for point in (side * 11 * 2**bits for bits in (64, 14, 3, 1)):
         try:
             level, halfway = _log_size(expr, point), _log_size(expr, point // 2)
         except (PrecisionError, balls.Undefined):
@@ -185,14 +186,14 @@ def _tail(expr: sp.Expr, side: int) -> tuple[sp.Expr, int, sp.Expr]:
         if level < abs(point) or level < sp.Rational(399, 100) * halfway:
             return sp.S.Zero, point, sp.S.Zero
         if level > sp.Rational(401, 100) * halfway:
-            break
+            return sp.oo, point, sp.oo
         return sp.nsimplify((level / point**2).evalf(15), rational=True), point, level
-    return sp.oo, point, sp.oo
+    return sp.S.Zero, point, sp.S.Zero  # unknown: the backend looks for itself
 
 
 def growth_condition(expr: sp.Expr, power: int, normal: Normal) -> sp.Basic:
     """What a symbolic variance must satisfy for E|f|**power to exist. A number is held to it."""
-    tails = [_tail(expr, side) for side in (-1, 1)] if _may_grow_fast(expr) else []
+    tails = [_tail(expr, side) for side in (-1, 1)] if may_grow_fast(expr) else []
     rate = max((tail[0] for tail in tails), default=sp.S.Zero)
     if rate == 0:
         return sp.true

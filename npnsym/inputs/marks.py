@@ -1,40 +1,27 @@
 """The places where an integrator must cut: f's kinks, its singularities and its narrow features."""
 
 from collections.abc import Iterator
-from enum import IntEnum
 from functools import cmp_to_key, lru_cache, partial
-from itertools import combinations
 from typing import Any, NamedTuple
 
 import sympy as sp
 from mpmath import libmp
 from mpmath.libmp import mpf_add, mpf_lt, mpf_shift, mpf_sub
-from sympy.core.relational import Relational
 
 from npnsym.arithmetic import balls
 from npnsym.arithmetic.balls import EXACT, Ball, Raw
-from npnsym.arithmetic.program import SPELT_OUT, compiled, constant, refined
+from npnsym.arithmetic.program import compiled, constant, refined
 from npnsym.errors import PrecisionError
 from npnsym.inputs import scan
-from npnsym.inputs.pieces import GATES, STAIRS
+from npnsym.inputs.switches import Kind, slope, switches
 from npnsym.inputs.zeros import linear, zeros
 from npnsym.symbols import x
 
 MOST_MARKS = 50_000
 
-# Smooth on the whole line. The first kind can turn a steep argument into a narrow feature.
-SHAPING = (sp.exp, sp.sinh, sp.cosh, sp.tanh, sp.atan, sp.asinh, sp.erf, sp.erfc)
-WAVES = (sp.sin, sp.cos, sp.sinc)
-
 _PLACE_BITS = 128
 _STEEP = 3  # an argument that moves by 2**this has crossed its function's feature
 by_value = cmp_to_key(libmp.mpf_cmp)
-
-
-class Kind(IntEnum):
-    FEATURE = 0  # smooth, but changing fast nearby
-    KINK = 1  # smooth on either side, up to the point
-    SINGULAR = 2
 
 
 class Mark(NamedTuple):
@@ -49,45 +36,6 @@ class Window(NamedTuple):
     lower: Raw
     upper: Raw
     scale: Raw
-
-
-@lru_cache(maxsize=512)
-def switches(expr: sp.Expr) -> dict[tuple[sp.Expr, Kind], None]:
-    """Expressions whose zeros are kinks or singularities, and arguments that shape features."""
-    if not expr.has_free(x):
-        return {}
-    if type(expr) in SPELT_OUT:
-        return switches(SPELT_OUT[type(expr)](*expr.args))
-    found = dict.fromkeys(own for own in _own_switches(expr) if own[0].has_free(x))
-    for argument in expr.args:
-        found.update(switches(argument))
-    return found
-
-
-def _own_switches(expr: Any) -> Iterator[tuple[sp.Expr, Kind]]:
-    if isinstance(expr, Relational):
-        yield expr.lhs - expr.rhs, Kind.KINK
-    elif isinstance(expr, sp.Max | sp.Min):
-        yield from ((a - b, Kind.KINK) for a, b in combinations(expr.args, 2))
-    elif isinstance(expr, STAIRS):
-        yield sp.sin(sp.pi * expr.args[0], evaluate=False), Kind.KINK
-    elif isinstance(expr, sp.Abs | sp.sign | sp.Heaviside | sp.atan2):
-        yield expr.args[0], Kind.KINK
-    elif isinstance(expr, SHAPING):
-        yield expr.args[0], Kind.FEATURE
-    elif expr.is_Pow and not (expr.exp.is_Integer and expr.exp > 0):
-        yield expr.base, Kind.SINGULAR
-        if expr.exp.has_free(x):
-            yield expr.exp * sp.log(sp.Abs(expr.base)), Kind.FEATURE
-        elif not expr.base.is_Add or expr.base.has(*WAVES) or not expr.base.has(sp.exp):
-            yield sp.log(expr.base**2, evaluate=False), Kind.FEATURE
-    elif isinstance(expr, sp.asin | sp.acos | sp.acosh | sp.erfinv):
-        yield from ((expr.args[0] + end, Kind.SINGULAR) for end in (-1, 1))
-    elif isinstance(expr, sp.gamma | sp.loggamma | sp.polygamma | sp.factorial):
-        if not expr.args[-1].is_positive:
-            yield sp.sin(sp.pi * expr.args[-1], evaluate=False), Kind.SINGULAR
-    elif isinstance(expr, sp.Function) and not isinstance(expr, (*GATES, *WAVES)):
-        yield from ((u, Kind.SINGULAR) for u in expr.args if isinstance(u, sp.Expr))
 
 
 @lru_cache(maxsize=256)
@@ -145,18 +93,6 @@ def _searched(u: sp.Expr, window: Window, touching: bool) -> list[scan.Locator]:
         if not scan.value_at(program, turn.locate(4 * _PLACE_BITS), most=4 * _PLACE_BITS)[1]:
             found.append(turn.locate)
     return found
-
-
-def slope(u: sp.Expr) -> sp.Expr:
-    """du/dx between the kinks."""
-    flat = {
-        part: sp.Dummy(real=True) for part in u.atoms(sp.floor, sp.ceiling, sp.sign, sp.Heaviside)
-    }
-    if not flat and u.has(*STAIRS):
-        return slope(
-            u.replace(lambda e: isinstance(e, STAIRS), lambda e: SPELT_OUT[type(e)](*e.args))
-        )
-    return u.xreplace(flat).diff(x).xreplace({v: k for k, v in flat.items()})
 
 
 def _features(u: sp.Expr, window: Window) -> Iterator[Mark]:

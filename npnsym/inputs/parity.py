@@ -52,6 +52,8 @@ def _evident(expr: sp.Expr) -> int:
         return EVEN
     if expr.is_Add:
         return NEITHER if EVEN in parities else ODD
+    if isinstance(expr, sp.atan2):
+        return ODD if parities == [ODD, EVEN] else NEITHER
     if expr.is_Pow and expr.exp.is_Integer:
         return ODD if expr.exp.is_odd else EVEN
     return ODD if isinstance(expr, _ODD) else EVEN if isinstance(expr, _EVEN) else NEITHER

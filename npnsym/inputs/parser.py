@@ -300,6 +300,12 @@ class _Parser:
     def call(self) -> Any:
         token = self.next
         self.index += 1
+        if self.text.startswith(("γ", r"\gamma"), token.place):
+            raise self.error(
+                token, "Ambiguous: a parameter or a function? Write γ*(...) or Γ(...)."
+            )
+        if self.text.startswith((r"\sqrt[", "√["), token.place):
+            return self.root(token)
         exponent = None
         if caret := self.take("^"):
             with self.nested(False):
@@ -319,6 +325,13 @@ class _Parser:
             ]
         value = self.guarded(token, vocabulary.apply, function, arguments)
         return value if exponent is None else self.guarded(token, vocabulary.power, value, exponent)
+
+    def root(self, token: Token) -> sp.Expr:
+        """LaTeX's n-th root, which is the real one."""
+        with self.nested(False):
+            index, inside = self.number_from(self.atom), self.number_from(self.atom)
+        base, sign = (abs(inside), sp.sign(inside)) if index.is_odd else (inside, 1)
+        return sign * self.guarded(token, vocabulary.power, base, 1 / index)
 
     def bare_argument(self, function: Token) -> sp.Expr:
         """In `sin 2x cos x` the argument runs up to the next function or operator."""

@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 import sympy as sp
 from sympy.core.relational import Relational
 
+from npnsym.arithmetic.balls import Undefined
 from npnsym.arithmetic.program import HOLDS, SPELT_OUT, sign_of
-from npnsym.inputs.zeros import decided_sign, linear, zeros
+from npnsym.inputs.switches import STAIRS, Kind, is_gated, switches
+from npnsym.inputs.zeros import bounds, decided_sign, linear, union, zeros
 from npnsym.symbols import x
-
-STAIRS = (sp.floor, sp.ceiling, sp.frac, sp.Mod)
-GATES = (sp.Abs, sp.sign, sp.Heaviside, sp.Max, sp.Min, sp.Piecewise, *STAIRS)
 
 _MOST_STAIRS = 1024
 
@@ -39,13 +38,13 @@ class _NotFinite(Exception):
 def pieces(expr: sp.Expr) -> Pieces | None:
     try:
         return _pieces(expr, -sp.oo, sp.oo)
-    except _NotFinite:
+    except (_NotFinite, Undefined):
         return None
 
 
 def _pieces(expr: Any, least: sp.Expr = -sp.oo, most: sp.Expr = sp.oo) -> Pieces:
     """The caller clips the value to [least, most], so stairs outside that range may be left out."""
-    if not expr.has_free(x) or not expr.has(*GATES, Relational):
+    if isinstance(expr, sp.Expr) and not is_gated(expr):
         return Pieces((), (expr,))
     if isinstance(expr, Relational):
         holds = HOLDS[expr.rel_op]
@@ -75,6 +74,8 @@ def _pieces(expr: Any, least: sp.Expr = -sp.oo, most: sp.Expr = sp.oo) -> Pieces
         if fixed.is_number and rest != expr:
             ends = [end - fixed if expr.is_Add else end / fixed for end in (least, most)]
             return _mapped([_pieces(rest, *sorted(ends))], lambda u: expr.func(fixed, u))
+    if not expr.args:
+        return Pieces((), (expr,))
     return _mapped([_pieces(argument) for argument in expr.args], expr.func)
 
 
@@ -117,7 +118,8 @@ def intervals(whole: Pieces) -> Iterator[tuple[sp.Expr, sp.Expr, Any]]:
 
 def _signs(u: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> Iterator[tuple[sp.Expr, int]]:
     """Where each stretch of one sign starts within (lower, upper), and that sign."""
-    found = zeros(u)
+    # The sign may also change at a pole.
+    found = union(zeros(u), *(zeros(v) for v, kind in switches(u) if kind is not Kind.FEATURE))
     if found.lattices or found.unsolved:
         raise _NotFinite
     inside = [
@@ -156,6 +158,9 @@ def _stairs(whole: Pieces, least: sp.Expr, most: sp.Expr) -> Pieces:
     starts = []
     for lower, upper, u in intervals(whole):
         line = linear(u)
+        if line is None and (ends := bounds(u)):
+            starts += _bounded_stairs(u, lower, upper, *ends)
+            continue
         if line is None or sp.Tuple(*line, lower, upper).free_symbols:
             raise _NotFinite
         slope, intercept = line
@@ -172,3 +177,18 @@ def _stairs(whole: Pieces, least: sp.Expr, most: sp.Expr) -> Pieces:
         order = 1 if slope > 0 else -1
         starts += zip([lower, *cuts[::order]], levels[::order])
     return _joined(starts)
+
+
+def _bounded_stairs(
+    u: sp.Expr, lower: sp.Expr, upper: sp.Expr, least: sp.Expr, most: sp.Expr
+) -> list[tuple[sp.Expr, sp.Expr]]:
+    """The floor of a function with values in (least, most), as a sum of steps."""
+    if not most - least < _MOST_STAIRS:
+        raise _NotFinite
+    first = sp.floor(least)
+    steps = [
+        _joined((start, int(side > 0)) for start, side in _signs(u - n, lower, upper))
+        for n in range(first + 1, sp.ceiling(most))
+    ]
+    whole = _mapped([Pieces((), (first,)), *steps], sp.Add)
+    return list(zip([lower, *whole.cuts], whole.values))

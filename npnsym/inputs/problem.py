@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
+from math import isclose
 from typing import Any
 
 import sympy as sp
@@ -52,6 +53,8 @@ def read_pair(f: Any, g: Any, cov: Any, mean: Any) -> Problem:
     used |= {s for body, variable in bodies for s in body.free_symbols - {variable}}
     private = _private_symbols(used, positive={entries[0], entries[3]})
     var_i, upper, lower, var_j, mean_i, mean_j = (e.xreplace(private) for e in entries)
+    if _differ_by_rounding(raw[1], raw[2]):
+        upper = lower = (upper + lower) / 2
     if upper != lower and sign_of(sp.expand(upper - lower)) != 0:
         raise InputError(
             f"cov is not symmetric: it has {brief(entries[1])} above the diagonal and "
@@ -72,10 +75,21 @@ def read_single(f: Any, var: Any, mean: Any, g: Any = None) -> Problem:
     return read_pair(f, g, [[var, var], [var, var]], [mean, mean])
 
 
+def _differ_by_rounding(a: Any, b: Any) -> bool:
+    """As the two triangles of `numpy.corrcoef` do."""
+    return isinstance(a, float) and isinstance(b, float) and isclose(a, b, rel_tol=1e-13)
+
+
 def _two(value: Any, name: str) -> Sequence[Any]:
     items = value.to_numpy() if hasattr(value, "to_numpy") else value
-    items = items.tolist() if hasattr(items, "rows") else getattr(items, "A", items)
-    if isinstance(items, Iterable) and not isinstance(items, str | bytes | Mapping | Set):
+    items = (
+        items.tolist()
+        if hasattr(items, "rows") and hasattr(items, "tolist")
+        else getattr(items, "A", items)
+    )
+    if isinstance(items, Iterable) and not isinstance(
+        items, str | bytes | Mapping | Set | sp.MatrixExpr
+    ):
         items = list(items) if getattr(items, "ndim", 1) else []
         if name == "mean" and all(isinstance(row, list) for row in items):
             items = [entry for row in items for entry in row]

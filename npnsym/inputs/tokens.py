@@ -9,7 +9,7 @@ from npnsym.inputs.vocabulary import CONSTANTS, FUNCTIONS, GREEK, function_named
 
 _RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺ˣ", "0123456789-+x")
 _LOWERED = str.maketrans("₀₁₂₃₄₅₆₇₈₉ᵢⱼ", "0123456789ij")
-_FRACTIONS = {"½": "12", "⅓": "13", "⅔": "23", "¼": "14", "¾": "34"}
+_FRACTIONS = {"½": "1/2", "⅓": "1/3", "⅔": "2/3", "¼": "1/4", "¾": "3/4"}
 _SPELLINGS = {
     **dict.fromkeys("−–‐‑", "-"),
     **dict.fromkeys(["×", "·", "⋅", "∗", "∙", r"\cdot", r"\times"], "*"),
@@ -30,6 +30,7 @@ _NAMES = {**GREEK, "µ": "mu", "∞": "oo", "√": "sqrt", "∛": "cbrt", "ℯ":
 _TOKEN = re.compile(
     r"""(?P<space>(?:[\s$\u200b\ufeff]|\\[,;!\ ]|\\(?:left|right)(?![A-Za-z])
         |(?<![\w.])(?:np|numpy|sp|sympy|math|ns|ns\.transforms)\.(?=[A-Za-z]+\b(?!\.)|\w+\())+)
+    |(?P<mixed>[0-9]+[½⅓⅔¼¾])
     |(?P<number>(?:[0-9]+(?:_[0-9]{3})*\.?[0-9]*|\.[0-9]+)(?:[eE][-+−]?[0-9]+)?)
     |\\(?:operatorname|mathrm|text)\{(?P<upright>[A-Za-z]+)\}
     |(?P<name>(?:\\?[A-Za-z][A-Za-z0-9]*|[GREEK])(?:_\{[A-Za-z0-9]+\}|_[A-Za-z0-9]+|[₀-₉ᵢⱼ]+)*)
@@ -79,9 +80,10 @@ def _read(group: str | None, word: str) -> list[tuple[str, str]]:
         return [(word, word)]
     if group == "number":
         return [("number", word.replace("−", "-"))]
-    if group == "raised" or word in _FRACTIONS:
-        plain = f"^({word.translate(_RAISED)})" if group == "raised" else "/".join(_FRACTIONS[word])
-        return [token[:2] for token in tokenize(plain if group == "raised" else f"({plain})")[:-1]]
+    if group == "raised":
+        return [token[:2] for token in tokenize(f"^({word.translate(_RAISED)})")[:-1]]
+    if word[-1] in _FRACTIONS:
+        return [token[:2] for token in tokenize(f"({word[:-1]}+{_FRACTIONS[word[-1]]})")[:-1]]
     if group == "other" and word not in _NAMES:
         return []
     name = re.sub("[₀-₉ᵢⱼ]+", lambda low: "_" + low[0].translate(_LOWERED), word)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import Any
 
 import sympy as sp
 
@@ -13,8 +14,18 @@ from npnsym.inputs.forms import is_abstract
 from npnsym.inputs.gaussian import Normal
 from npnsym.inputs.marks import Mark, Window, marks
 from npnsym.inputs.parity import Symmetry, symmetry
-from npnsym.symbols import x
+from npnsym.inputs.switches import is_gated
+from npnsym.symbols import sigma_ii, x
 
+_PLAIN_SPELLINGS: dict[type, Callable[[Any], sp.Basic]] = {
+    sp.Derivative: lambda part: part.doit(),
+    sp.SingularityFunction: lambda part: part.rewrite(sp.Heaviside),
+    sp.Contains: lambda part: part.args[1].as_relational(part.args[0]),
+    sp.arg: lambda part: sp.atan2(*part.args[0].as_real_imag()[::-1]),
+    sp.Rem: lambda part: sp.sign(part.args[0]) * sp.Mod(*map(abs, part.args)),
+    sp.jn: sp.expand_func,
+    sp.yn: sp.expand_func,
+}
 _TRIAL_VALUES = tuple(sp.Rational(n, 7) for n in (9, 2, 163, -2, -9, -163))
 
 
@@ -44,6 +55,13 @@ class Transform:
             )
         return value
 
+    def derivative_at(self, k: int, point: sp.Expr) -> sp.Expr:
+        if k and is_gated(self.expr):
+            raise InputError(
+                f"{brief(self.expr)} has kinks, so its derivatives need a variance above 0."
+            )
+        return Transform(self.expr.diff(x, k)).value(point)
+
     def symmetry(self, about: sp.Expr) -> Symmetry:
         return symmetry(self.expr, about)
 
@@ -59,16 +77,22 @@ class Transform:
             return existence.growth_condition(self.expr, power, normal)
         if not existence.is_tame(self.expr):
             self.for_some_parameters(lambda expr: existence.require_integrable(expr, power))
+        if existence.may_grow_fast(self.expr):
+            any_variance = Normal(sigma_ii, sp.S.Zero)
+            self.for_some_parameters(
+                lambda expr: existence.growth_condition(expr, power, any_variance)
+            )
         return sp.true
 
-    def for_some_parameters(self, test: Callable[[sp.Expr], None]) -> None:
+    def for_some_parameters(self, test: Callable[[sp.Expr], object]) -> None:
         """Raise what `test` raises, if it does so whatever the parameters are."""
         ordered = sorted(self.parameters, key=sp.default_sort_key)
         failure: Exception | None = None
         for trial in _TRIAL_VALUES if ordered else _TRIAL_VALUES[:1]:
             point = {s: allowed_value(s, trial + sp.Rational(k, 31)) for k, s in enumerate(ordered)}
             try:
-                return test(self.expr.xreplace(point))
+                test(self.expr.xreplace(point))
+                return
             except (InputError, DivergenceError) as error:
                 where = ", ".join(f"{brief(s.name)} = {v}" for s, v in point.items())
                 failure = failure or (
@@ -88,11 +112,23 @@ def allowed_value(symbol: sp.Symbol, near: sp.Rational) -> sp.Rational:
     return value
 
 
+def _in_plain_functions(expr: sp.Expr) -> sp.Expr:
+    """These hide their kinks; and SymPy's spherical Bessel functions have the wrong sign for x < 0."""
+    for kind, plain in _PLAIN_SPELLINGS.items():
+        expr = (
+            expr.replace(lambda part, kind=kind: isinstance(part, kind), plain)
+            if expr.has(kind)
+            else expr
+        )
+    return expr
+
+
 @lru_cache(maxsize=512)
 def transform_of(expr: sp.Expr) -> Transform:
     limits.require(limits.degree(expr), limits.DEGREE, "The degree of f")
+    expr = _in_plain_functions(expr)
     if expr.has(sp.I):
-        real, imaginary = expr.as_real_imag()
+        real, imaginary = sp.expand_complex(expr).as_real_imag()
         if sp.expand(imaginary) != 0:
             raise InputError(f"{brief(expr)} is not real. Take its real or imaginary part.")
         expr = real

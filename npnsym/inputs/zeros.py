@@ -37,7 +37,7 @@ def decided_sign(expr: sp.Expr) -> int:
         sign = sign_of(sp.factor(expr))
     if sign is not None:
         return sign
-    core = expr.as_content_primitive()[1]
+    core = sp.expand(expr).as_content_primitive()[1]
     core = -core if core.could_extract_minus_sign() else core
     text = brief(core)
     if core.is_Symbol:
@@ -69,7 +69,7 @@ def zeros(u: sp.Expr) -> Zeros:
     if line := linear(u):
         return Zeros((-line[1] / line[0],) if line[0] != 0 else ())
     if u.is_Mul:
-        return _union(*map(zeros, u.args))
+        return union(*map(zeros, u.args))
     if u.is_Pow:
         return Zeros() if u.exp.is_negative else zeros(u.base)
     if isinstance(u, _SIGN_PRESERVING):
@@ -81,15 +81,42 @@ def zeros(u: sp.Expr) -> Zeros:
     found = _level_set(core, -offset / scale)
     if found is None and u.is_polynomial(x):
         found = _polynomial_zeros(u)
+    if found is None and u.is_Add and len(u.args) == 2 and u.has(sp.exp):
+        # A shared exponential has no zeros, so it may be divided out.
+        first, second = u.args
+        quotient = sp.powsimp(first / second)
+        if second.as_independent(x)[1].func is quotient.as_independent(x)[1].func is sp.exp:
+            return zeros(quotient + 1)
     return Zeros(unsolved=(u,)) if found is None else found
 
 
-def _union(*parts: Zeros) -> Zeros:
+def bounds(u: sp.Expr) -> tuple[sp.Expr, sp.Expr] | None:
+    """The range of a number plus a multiple of tanh, erf or atan."""
+    offset, rest = u.as_independent(x, as_Add=True)
+    scale, core = rest.as_independent(x, as_Add=False)
+    ends = _INVERSES.get(type(core), (None, None, None))[1:]
+    if None in ends or u.free_symbols - {x}:
+        return None
+    least, most = sorted(offset + scale * end for end in ends)
+    return least, most
+
+
+def union(*parts: Zeros) -> Zeros:
     return Zeros(*(sum(field, ()) for field in zip(*parts)))
 
 
 def _level_set(core: sp.Expr, level: sp.Expr) -> Zeros | None:
     """Where `core` equals `level`."""
+    if core.is_Pow and core.base.is_positive and not core.base.has_free(x):
+        return _level_set(sp.exp(core.exp * sp.log(core.base), evaluate=False), level)
+    if isinstance(core, sp.Max | sp.Min):  # a point too many is only a needless cut
+        return union(*(zeros(branch - level) for branch in core.args))
+    if isinstance(core, sp.cosh):
+        return (
+            Zeros() if decided_sign(level - 1) < 0 else zeros(abs(core.args[0]) - sp.acosh(level))
+        )
+    if isinstance(core, sp.tan) and (line := linear(core.args[0])):
+        return Zeros(lattices=(((sp.atan(level) - line[1]) / line[0], sp.pi / abs(line[0])),))
     if type(core) in _INVERSES:
         inverse, least, most = _INVERSES[type(core)]
         if (least is not None and decided_sign(level - least) <= 0) or (
@@ -116,7 +143,7 @@ def _level_set(core: sp.Expr, level: sp.Expr) -> Zeros | None:
         return zeros(base - side * root)
     if side < 0:
         return Zeros()
-    return _union(zeros(base - root), zeros(base + root) if exponent.is_Integer else Zeros())
+    return union(zeros(base - root), zeros(base + root) if exponent.is_Integer else Zeros())
 
 
 def _polynomial_zeros(u: sp.Expr) -> Zeros | None:

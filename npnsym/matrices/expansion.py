@@ -22,7 +22,7 @@ from npnsym.matrices.containers import Given, read_matrix, spread
 from npnsym.matrices.exact import exact_entries
 from npnsym.symbolic import moments
 from npnsym.symbolic.closed_forms import closed_form
-from npnsym.symbolic.unevaluated import is_closed_form
+from npnsym.symbolic.unevaluated.moment import is_closed_form
 
 Series = dict[int, Array]  # by power of B; a missing one is 0
 # From a name and an order, that constant of each variable at unit variance.

@@ -10,7 +10,7 @@ from npnsym.inputs.gaussian import Gaussian, Normal
 from npnsym.inputs.transform import Transform
 from npnsym.symbolic import moments
 from npnsym.symbolic.parts import parts_of
-from npnsym.symbolic.unevaluated import is_closed_form
+from npnsym.symbolic.unevaluated.moment import is_closed_form
 from npnsym.symbols import mu_i, mu_j, sigma_ii, sigma_ij, sigma_jj
 
 PAIR = (sigma_ii, sigma_jj, sigma_ij, mu_i, mu_j)

@@ -14,8 +14,9 @@ from npnsym.arithmetic.balls import EXACT, Ball, Raw
 from npnsym.arithmetic.program import MOST_EXTRA_BITS
 from npnsym.errors import PrecisionError
 from npnsym.inputs import existence
-from npnsym.inputs.marks import Kind, Mark, by_value, exactly
+from npnsym.inputs.marks import Mark, by_value, exactly
 from npnsym.inputs.scan import Locator
+from npnsym.inputs.switches import Kind
 from npnsym.precise import fixed
 from npnsym.precise.budget import Budget, cost
 from npnsym.precise.factor import Factor

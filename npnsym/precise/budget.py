@@ -23,7 +23,7 @@ class Budget(Progress):
         if self.done + units > self.total:
             raise PrecisionError(
                 f"This needs more than the budget of {self.total:.1e} operations. "
-                "Ask for fewer digits, or use method='auto'."
+                "Ask for fewer digits, or try another method."
             )
 
     def spend(self, units: float) -> None:

@@ -15,8 +15,9 @@ from mpmath import libmp
 
 from npnsym.arithmetic.balls import Raw, size
 from npnsym.errors import PrecisionError
-from npnsym.inputs.marks import Kind, exactly
+from npnsym.inputs.marks import exactly
 from npnsym.inputs.scan import Locator
+from npnsym.inputs.switches import Kind
 from npnsym.precise import fixed, rules
 from npnsym.precise.amplitude import Cut
 from npnsym.precise.budget import Budget, cost
@@ -139,15 +140,21 @@ class Mesh:
         guess = Kernel(min(self._kernel.width, 1), self._kernel.frequency + 8)
         fewer = [n for n in (8, 16, 24, 32, 48, 64, 128, 256) if self._bits / 500 < n < self._most]
         enough = [n for n in fewer if width < widest(n, guess, self._bits)]
-        return any(self._add_legendre(left.z, right.z, n) for n in (*enough[:1], self._most))
+        return any(self._add_legendre(left, right, n) for n in (*enough[:1], self._most))
 
-    def _add_legendre(self, lower: Fixed, upper: Fixed, n: int) -> bool:
+    def _add_legendre(self, left: Cut, right: Cut, n: int) -> bool:
+        lower, upper = left.z, right.z
         bits, fine = self._bits, self._bits + _RULE_GUARD
         rule = rules.legendre(n, fine)
         middle, half = (lower + upper) >> 1, (upper - lower) >> 1
         zs = [middle + (half * node >> fine) for node in rule.nodes]
         values = self._function.sample(zs)
         tail = sum(abs(fixed.dot(row, values)) for row in rule.tails) >> fine
+        # An unmarked kink can hide between the last node and the end.
+        for end, inward, row in ((left, 1, rule.end[::-1]), (right, -1, rule.end)):
+            if end.kind is Kind.FEATURE:
+                (value,) = self._function.sample([end.z + inward * (half >> fine + 16)])
+                tail = max(tail, abs(value - (fixed.dot(row, values) >> fine)) >> 4)
         noise = 1 + (max(map(abs, values)) >> bits)
         if (
             tail * tail * min(2 * half, 1 << self.place) >> self.place

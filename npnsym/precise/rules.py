@@ -18,6 +18,7 @@ class Legendre(NamedTuple):
     nodes: list[Fixed]
     weights: list[Fixed]
     tails: tuple[list[Fixed], list[Fixed]]
+    end: list[Fixed]  # from the values at the nodes to the value at 1
 
 
 @lru_cache(maxsize=64)
@@ -46,7 +47,11 @@ def legendre(n: int, bits: int) -> Legendre:
         half = [value >> guard for value in half]
         return [parity * value for value in half] + half[::-1]
 
-    return Legendre(whole(nodes, -1), whole(weights, 1), (whole(odd, -1), whole(even, 1)))
+    left, right = (
+        [((t + side * one) << wide) // (n * p) for t, p in zip(nodes, below)] for side in (-1, 1)
+    )
+    end = [value >> guard for value in left + right[::-1]]
+    return Legendre(whole(nodes, -1), whole(weights, 1), (whole(odd, -1), whole(even, 1)), end)
 
 
 def _top_two(n: int, nodes: list[Fixed], prec: int) -> tuple[list[Fixed], list[Fixed]]:

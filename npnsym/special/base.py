@@ -10,8 +10,10 @@ import sympy as sp
 from npnsym.arithmetic import balls
 from npnsym.arithmetic.balls import Ball
 from npnsym.arithmetic.program import constant
-from npnsym.errors import InputError, brief
+from npnsym.errors import InputError, PrecisionError, brief
 from npnsym.inputs.forms import read_expression
+
+_MOST_BITS = 2_000_000
 
 
 class Special(sp.Function):
@@ -30,6 +32,11 @@ class Special(sp.Function):
     def _eval_evalf(self, prec: int) -> sp.Expr | None:
         if self.free_symbols:
             return None
+        if prec > _MOST_BITS:  # SymPy asks for this much where 1 - 1 stands beside a tiny term
+            raise PrecisionError(
+                "The formula cancels by more digits than evalf can follow. Pass the numbers to "
+                "evaluate, or use lambdify(..., 'mpmath')."
+            )
         if self.has(sp.I):
             real, imaginary = (part._eval_evalf(prec) for part in self.as_real_imag())
             return real + sp.I * imaginary

@@ -30,6 +30,8 @@ class BivariateNormalCDF(Special):
 
     @classmethod
     def eval(cls, h: sp.Expr, k: sp.Expr, r: sp.Expr) -> sp.Expr | None:
+        if sp.nan in (h, k, r):
+            return sp.nan
         if is_zero(r) or {h, k} & {sp.oo, -sp.oo}:
             return NormalCDF(h) * NormalCDF(k)
         if r.is_Number and abs(r) > 1:

@@ -1,11 +1,15 @@
 """The bivariate normal distribution function in mpmath, at real or complex limits."""
 
 from itertools import count
+from math import ceil, sqrt
 from typing import Any
+
+from npnsym.errors import PrecisionError
 
 Number = Any  # an mpf or mpc of the context that comes with it
 
 _MOST_LOST_BITS = 200
+_MOST_WORK = 3e8  # terms times bits
 
 
 def cdf(ctx: Any, z: Number) -> Number:
@@ -68,11 +72,13 @@ def _tetrachoric(ctx: Any, h: Number, k: Number, r: Number) -> tuple[Number, Num
     bound = abs(r) * ctx.exp((3 * (h.imag**2 + k.imag**2) - h.real**2 - k.real**2) / 4)
     scale = max(abs(product), bound)
     fall, needed = float(-ctx.log(abs(r))), 0.7 * (ctx.prec + ctx.mag(bound) - ctx.mag(scale) + 4)
-    terms = next(
-        n
-        for n in count()
-        if n * fall - lean * (2 * n) ** 0.5 > needed and (n * fall > 0 or not lean)
-    )
+    # The least n with n fall - lean sqrt(2n) > needed.
+    terms = ceil(((lean + sqrt(lean**2 + 2 * fall * max(needed, 0))) / fall) ** 2 / 2)
+    if terms * ctx.prec > _MOST_WORK:
+        raise PrecisionError(
+            f"BivariateNormalCDF is out of reach at {ctx.nstr(h, 3)}, {ctx.nstr(k, 3)}. "
+            "Use a smaller variance or frequency."
+        )
     with ctx.extraprec(2 * max(0, ctx.mag(abs(h) + abs(k) + 1)) + 12):
         weight = r * ctx.exp(-(h * h + k * k) / 2) / (2 * ctx.pi)
         a, a_below, b, b_below, series = ctx.one, ctx.zero, ctx.one, ctx.zero, []

@@ -17,7 +17,7 @@ from npnsym.inputs.transform import Transform
 from npnsym.symbolic import steps
 from npnsym.symbolic.closed_forms import closed_form, smoothed
 from npnsym.symbolic.moments import checked_parts
-from npnsym.symbolic.unevaluated import is_closed_form
+from npnsym.symbolic.unevaluated.moment import is_closed_form
 
 
 class Step:

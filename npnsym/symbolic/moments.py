@@ -5,17 +5,16 @@ from functools import lru_cache
 
 import sympy as sp
 
-from npnsym.errors import InputError, brief
+from npnsym.errors import InputError
 from npnsym.inputs.gaussian import Gaussian, Normal
 from npnsym.inputs.parity import EVEN, ODD, symmetry
-from npnsym.inputs.pieces import GATES
 from npnsym.inputs.transform import Transform
 from npnsym.symbolic import family, polynomials, powers
 from npnsym.symbolic.normal_form import PLAIN, normal_form, oriented
 from npnsym.symbolic.parts import Parts, parts_of
 from npnsym.symbolic.patterns import pattern
-from npnsym.symbolic.unevaluated import covariance_of, expectation_of
-from npnsym.symbols import x
+from npnsym.symbolic.unevaluated.covariance import covariance_of
+from npnsym.symbolic.unevaluated.expectation import expectation_of
 
 _ZERO = sp.S.Zero
 _MOST_CASES = 7  # the degree up to which a polynomial's derivatives are listed one by one
@@ -32,9 +31,7 @@ def derivatives(f: Transform, normal: Normal, orders: range) -> list[sp.Expr]:
     """E f^(k)(X) for each k in `orders`."""
     if normal.var != 0:
         return _derivatives(checked_parts(f, 1, normal), normal, orders)
-    if orders[-1] and f.expr.has(*GATES):
-        raise InputError(f"{brief(f.expr)} has kinks, so its derivatives need a variance above 0.")
-    return [Transform(f.expr.diff(x, k)).value(normal.mean) for k in orders]
+    return [f.derivative_at(k, normal.mean) for k in orders]
 
 
 def _derivatives(parts: Parts, normal: Normal, orders: range) -> list[sp.Expr]:

@@ -13,7 +13,8 @@ import sympy as sp
 
 from npnsym.arithmetic.program import sign_of
 from npnsym.inputs import limits
-from npnsym.inputs.pieces import GATES, pieces
+from npnsym.inputs.pieces import pieces
+from npnsym.inputs.switches import is_gated
 from npnsym.inputs.zeros import linear
 from npnsym.special.normal import NormalCDF
 from npnsym.symbols import x
@@ -137,7 +138,7 @@ def _form(expr: sp.Expr) -> Form:
         return {PLAIN: {1: _ONE}}
     if expr.is_Add:
         return collected(term for part in expr.args for term in terms(_form(part)))
-    if expr.has(*GATES):
+    if is_gated(expr):
         return _gated(expr)
     if expr.is_Mul:
         return reduce(_product, map(_form, expr.args))
@@ -211,7 +212,7 @@ def _error_function(expr: sp.Expr) -> Form:
 def _gated(expr: sp.Expr) -> Form:
     """The leftmost piece, and at each threshold a step of the change there."""
     whole = pieces(expr)
-    if whole is None:
+    if whole is None or any(map(is_gated, whole.values)):
         raise _Outside
     forms = [_form(value) for value in whole.values]
     parts = list(terms(forms[0]))

@@ -48,13 +48,14 @@ class Parts(NamedTuple):
                 raise existence.too_fast(self.expr, power, normal, rate)
             found.append(sp.true if room else 2 * power * rate * normal.var < 1)
         found += [p.base > 0 for p in self.expr.atoms(sp.Pow) if _needs_positive_base(p)]
+        powers = self if self.rest == 0 else parts_of(self.expr, True)
         # max(x, 0)^p is infinite on a half-line unless p > 0.
         half_line = any(
             p.base.has(sp.Max, sp.Min) and p.exp.free_symbols
-            for p in self.powers_expr.atoms(sp.Pow)
+            for p in powers.powers_expr.atoms(sp.Pow)
         )
         least = 0 if half_line else -sp.Rational(1, power)
-        for p in dict.fromkeys(term.p for term in self.powers):
+        for p in dict.fromkeys(term.p for term in powers.powers):
             found.append(p > (least if p.free_symbols else -sp.Rational(1, power)))
             if found[-1] is sp.false:
                 raise DivergenceError(
@@ -72,12 +73,22 @@ def _needs_positive_base(power: sp.Pow) -> bool:
 def parts_of(expr: sp.Expr, zero_mean: bool) -> Parts:
     family, powers, rest = {}, {}, []
     for term in _summands(expr):
-        if (form := _solvable(term)) is not None:
+        if (form := normal_form(term)) is not None:
             family[term] = form
         elif zero_mean and not is_abstract(term) and (found := power_form(term)) is not None:
             powers[term] = found
         else:
             rest.append(term)
+    # A growing Gaussian that a gate cuts off has moments where the tilt has none.
+    whole = collected(t for part in family.values() for t in terms(part))
+    cut_off = {
+        s.bare for s in whole if not s.a.is_nonpositive and not reaches_infinity(whole, s.bare)
+    }
+    dropped = [
+        term for term, form in family.items() if any(shape.bare in cut_off for shape in form)
+    ]
+    rest += [sp.factor_terms(sp.Add(*dropped))] if dropped else []
+    family = {term: form for term, form in family.items() if term not in dropped}
     if rest:
         # A pole may cancel against the rest, as in 1/x^2 - cos(x)/x^2.
         poles = [
@@ -91,15 +102,6 @@ def parts_of(expr: sp.Expr, zero_mean: bool) -> Parts:
     merged = summed(item for part in powers.values() for item in part.items())
     family_expr = sp.Add(*family) - plain if form else sp.S.Zero
     return Parts(expr, polynomial, form, family_expr, merged, sp.Add(*powers), sp.Add(*rest))
-
-
-def _solvable(term: sp.Expr) -> Form | None:
-    """A growing Gaussian that a gate cuts off has moments where the tilt has none."""
-    form = normal_form(term)
-    if form is None:
-        return None
-    growing = {shape.bare for shape in form if not shape.a.is_nonpositive}
-    return form if all(reaches_infinity(form, shape) for shape in growing) else None
 
 
 def _summands(expr: sp.Expr) -> Iterator[sp.Expr]:

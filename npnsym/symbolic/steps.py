@@ -39,6 +39,8 @@ def written_out(parts: Parts) -> sp.Expr:
 def rules(problem: Problem, f: Parts, g: Parts) -> Iterator[tuple[str, Sides]]:
     """Each rule that this pair needs, shown on one pair of its own terms."""
     gaussian = problem.gaussian
+    if gaussian.cov == 0:
+        return
     unsolved = f.rest != 0 and g.rest != 0
     if not unsolved and (f.polynomial.keys() | g.polynomial.keys()) - {0}:
         last = max(f.polynomial, default=0)

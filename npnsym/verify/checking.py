@@ -18,7 +18,7 @@ from npnsym.precise.backend import compute
 from npnsym.precise.outcome import Outcome
 from npnsym.special.names import SPECIAL
 from npnsym.symbolic.closed_forms import closed_form
-from npnsym.symbolic.unevaluated import is_closed_form
+from npnsym.symbolic.unevaluated.moment import is_closed_form
 from npnsym.verify.evaluation import restricted
 from npnsym.verify.options import Options, read_options, read_problem, read_quantity
 from npnsym.verify.points import Point, points

@@ -21,7 +21,7 @@ from npnsym.precise.backend import compute
 from npnsym.precise.outcome import Outcome
 from npnsym.symbolic.closed_forms import closed_form
 from npnsym.symbolic.parts import parts_of
-from npnsym.symbolic.unevaluated import is_closed_form
+from npnsym.symbolic.unevaluated.moment import is_closed_form
 from npnsym.verify.options import Options, read_options, read_problem, read_quantity
 
 _MOST_QUICK_TERMS = 40  # pairs of terms, past which quadrature is quicker than the closed form

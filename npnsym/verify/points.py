@@ -19,7 +19,7 @@ _TARGETS = (
     ("6/7", "13/10", -0.94),
     ("9/4", "5/3", 0.97),
 )
-_VALUES = ("3/4", "-2/5", "13/10", "-8/7", "3/11", "9/5", "-5/8")
+_VALUES = ("3/4", "-2/5", "17/5", "-8/7", "3/11", "9/5", "-23/8")
 _TRIES = 24
 
 
@@ -67,7 +67,7 @@ def _point(problem: Problem, index: int, attempt: int) -> Point:
     *variances, correlation = _TARGETS[index]
     for entry, value in zip(gaussian[1::-1], variances[::-1]):
         for symbol in entry.free_symbols:
-            size = sp.Rational(value) if entry.is_Symbol else abs(values[symbol])
+            size = sp.Rational(value) if entry.is_Symbol else values[symbol]
             point[symbol] = allowed_value(symbol, size * shrink)
     for symbol in sorted(
         gaussian.cov.free_symbols - (gaussian.var_i * gaussian.var_j).free_symbols, key=str

@@ -1,0 +1,1 @@
+"""Moments with no closed form. They print as moments, and evaluate through the backend."""

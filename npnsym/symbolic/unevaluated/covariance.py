@@ -1,0 +1,144 @@
+"""The unevaluated covariance of a pair."""
+
+from typing import Any
+
+import sympy as sp
+
+from npnsym.arithmetic.balls import Ball
+from npnsym.arithmetic.program import compiled, sign_of
+from npnsym.errors import PrecisionError
+from npnsym.inputs.forms import is_abstract
+from npnsym.inputs.gaussian import Gaussian
+from npnsym.inputs.parity import ODD, symmetry
+from npnsym.inputs.switches import has_ordinary_derivative, slope
+from npnsym.inputs.transform import Transform
+from npnsym.symbolic.unevaluated.expectation import Expectation, expectation_of
+from npnsym.symbolic.unevaluated.moment import (
+    BOUND,
+    Body,
+    Moment,
+    Slope,
+    exact_gaussian,
+    whole_order,
+)
+from npnsym.symbols import x
+
+_NAMES = (sp.Symbol("X_i"), sp.Symbol("X_j"))
+
+
+class Covariance(Moment):
+    """Cov(f^(k)(X_i), g^(l)(X_j)), at the arguments (f, g, k, l) and the Gaussian's five."""
+
+    def __new__(cls, *args: sp.Basic) -> Any:
+        return sp.S.Zero if args[6] == 0 else super().__new__(cls, *args)
+
+    @property
+    def _gaussian(self) -> Gaussian:
+        return Gaussian(*self.args[4:])
+
+    def _means(self, shift: int) -> sp.Expr:
+        (f, g, k, n), gaussian = self.args[:4], self._gaussian
+        return Expectation(f, k + shift, *gaussian.first) * Expectation(
+            g, n + shift, *gaussian.second
+        )
+
+    def _numerically(self, bits: int) -> Ball:
+        from npnsym.precise.backend import covariance
+
+        gaussian = exact_gaussian(self._gaussian)
+        (f, k), (g, n) = (
+            _differentiated(self.args[i].transform, whole_order(self.args[i + 2])) for i in (0, 1)
+        )
+        if (k or n) and gaussian.cov != 0:
+            return compiled(_by_weights(f.expr, g.expr, k, n, gaussian) - self._means(0))(bits)
+        return covariance(f, g, gaussian, bits)
+
+    def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr | None:
+        """Price's theorem."""
+        (f, g, k, n), gaussian = self.args[:4], self._gaussian
+        if gaussian == Gaussian.twice(gaussian.first) and k == n == 0:
+            product = Expectation(Body(f.args[0] * g.args[0]), k, *gaussian.first)
+            return (product - self._means(0)).diff(symbol)
+        if (inside := self._in_bodies(symbol, 2)) is None:
+            return Slope.of(self, symbol)
+
+        def raised(i: int, j: int) -> sp.Expr:
+            return Covariance(f, g, k + i, n + j, *gaussian)
+
+        slopes = (
+            raised(2, 0) / 2,
+            raised(0, 2) / 2,
+            raised(1, 1) + self._means(1),
+            raised(1, 0),
+            raised(0, 1),
+        )
+        return inside + sp.Add(*(entry.diff(symbol) * s for entry, s in zip(gaussian, slopes)))
+
+    def doit(self, **hints: Any) -> sp.Expr:
+        """Derive it again, as after a function or a parameter is substituted."""
+        from npnsym.symbolic.closed_forms import tau
+
+        if self.args[2:4] != (0, 0):
+            return self
+        var_i, var_j, cov, *mean = self._gaussian
+        f, g = (sp.Lambda(BOUND, body.args[0].doit()) for body in self.args[:2])
+        return tau(f, g, cov=[[var_i, cov], [cov, var_j]], mean=mean)
+
+    def _shown(self, printer: Any) -> list[str]:
+        return [printer._print(self.args[i].shown(self.args[i + 2], _NAMES[i])) for i in (0, 1)]
+
+    def _latex(self, printer: Any) -> str:
+        first, second = self._shown(printer)
+        var_i, var_j, cov, mean_i, mean_j = map(printer._print, self._gaussian)
+        if self.args[0:3:2] == self.args[1:4:2] and self._gaussian == Gaussian.twice(
+            self._gaussian.first
+        ):
+            return rf"\operatorname{{Var}}_{{X_i \sim N({mean_i}, {var_i})}}\left[{first}\right]"
+        law = f"{var_i}, {var_j}, {cov}" + (f"; {mean_i}, {mean_j}" if any(self.args[7:]) else "")
+        return rf"\operatorname{{Cov}}_{{{law}}}\left[{first}, {second}\right]"
+
+    def _sympystr(self, printer: Any) -> str:
+        var_i, var_j, cov, mean_i, mean_j = map(printer._print, self._gaussian)
+        law = f"cov=[[{var_i}, {cov}], [{cov}, {var_j}]], mean=[{mean_i}, {mean_j}]"
+        return f"Covariance({', '.join(self._shown(printer))}, {law})"
+
+
+def _differentiated(f: Transform, k: int) -> tuple[Transform, int]:
+    """As many of the k derivatives as are ordinary functions, and how many are left."""
+    while k and has_ordinary_derivative(f.expr, x):
+        f, k = Transform(slope(f.expr)), k - 1
+    return f, k
+
+
+def _by_weights(f: sp.Expr, g: sp.Expr, k: int, n: int, gaussian: Gaussian) -> sp.Expr:
+    """E f^(k) g^(n), with the derivatives moved onto the density."""
+    var_i, var_j, cov, mean_i, mean_j = gaussian
+    if sign_of(gaussian.determinant) == 0:
+        raise PrecisionError("This derivative of a moment has a jump in it. It needs |rho| < 1.")
+    u, v = sp.symbols("u v", cls=sp.Dummy)
+    level = (2 * cov * u * v - var_j * u**2 - var_i * v**2) / (2 * gaussian.determinant)
+    weight = sp.S.One
+    for variable in [u] * k + [v] * n:
+        weight = -weight.diff(variable) - weight * level.diff(variable)
+    terms = []
+    for (p, q), coefficient in sp.Poly(weight, u, v).terms():
+        first, second = f * (x - mean_i) ** p, g * (x - mean_j) ** q
+        means = expectation_of(first, sp.S.Zero, gaussian.first) * expectation_of(
+            second, sp.S.Zero, gaussian.second
+        )
+        terms.append(coefficient * (covariance_of(first, second, gaussian) + means))
+    return sp.Add(*terms)
+
+
+def covariance_of(f: sp.Expr, g: sp.Expr, gaussian: Gaussian) -> sp.Expr:
+    (a, f), (b, g) = (expr.as_independent(x, as_Add=False) for expr in (f, g))
+    if not (f.has_free(x) and g.has_free(x)):
+        return sp.S.Zero
+    known = not is_abstract(f) and not is_abstract(g)
+    if (
+        known
+        and f != g
+        and symmetry(f, gaussian.mean_i).parity * symmetry(g, gaussian.mean_j).parity == ODD
+    ):
+        return sp.S.Zero
+    return a * b * Covariance(Body.of(f), Body.of(g), sp.S.Zero, sp.S.Zero, *gaussian)

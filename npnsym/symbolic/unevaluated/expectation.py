@@ -1,0 +1,82 @@
+"""The unevaluated mean of a derivative of f."""
+
+from typing import Any
+
+import sympy as sp
+
+from npnsym.arithmetic import balls
+from npnsym.arithmetic.balls import Ball
+from npnsym.arithmetic.program import compiled
+from npnsym.inputs.forms import is_abstract
+from npnsym.inputs.gaussian import Gaussian, Normal
+from npnsym.inputs.parity import EVEN, ODD, symmetry
+from npnsym.inputs.switches import has_ordinary_derivative, slope
+from npnsym.symbolic.unevaluated.moment import (
+    BOUND,
+    Body,
+    Moment,
+    Slope,
+    exact_gaussian,
+    whole_order,
+)
+from npnsym.symbols import x
+
+
+class Expectation(Moment):
+    """E f^(k)(X) for X ~ N(mean, var), at the arguments (body, k, var, mean)."""
+
+    def _numerically(self, bits: int) -> Ball:
+        from npnsym.precise.backend import hermite_moment
+
+        body, k, var, mean = self.args
+        normal = exact_gaussian(Gaussian.twice(Normal(var, mean))).first
+        f = body.transform
+        if normal.var == 0:
+            return compiled(f.derivative_at(whole_order(k), normal.mean))(bits)
+        if expectation_of(f.expr, k, normal) == 0:
+            return balls.ZERO
+        weighted = hermite_moment(f, normal, whole_order(k), bits)
+        return balls.multiply(weighted, compiled(normal.var ** (-k / 2))(bits), bits)
+
+    def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr | None:
+        body, k, var, mean = self.args
+        inside = self._in_bodies(symbol, 1)
+        if inside is None or k.has(symbol):
+            return None if k.has(symbol) else Slope.of(self, symbol)
+        by_mean, by_var = (Expectation(body, k + n, var, mean) for n in (1, 2))
+        return inside + mean.diff(symbol) * by_mean + var.diff(symbol) * by_var / 2
+
+    def doit(self, **hints: Any) -> sp.Expr:
+        """Derive it again, as after a function or a parameter is substituted."""
+        from npnsym.symbolic.closed_forms import expected_derivative
+
+        body, k, var, mean = self.args
+        return expected_derivative(sp.Lambda(BOUND, body.args[0].doit()), k, var=var, mean=mean)
+
+    def _latex(self, printer: Any) -> str:
+        body, k, var, mean = self.args
+        law = rf"X \sim N({printer._print(mean)}, {printer._print(var)})"
+        return (
+            rf"\mathbb{{E}}_{{{law}}}\left[{printer._print(body.shown(k, sp.Symbol('X')))}\right]"
+        )
+
+    def _sympystr(self, printer: Any) -> str:
+        body, k, var, mean = self.args
+        inside, var, mean = map(printer._print, (body.shown(k, sp.Symbol("X")), var, mean))
+        return f"Expectation({inside}, var={var}, mean={mean})"
+
+
+def expectation_of(expr: sp.Expr, k: sp.Expr, normal: Normal) -> sp.Expr:
+    """The unevaluated E f^(k)(X), unless symmetry settles it."""
+    scale, expr = expr.as_independent(x, as_Add=False)
+    if not expr.has_free(x):
+        return (
+            scale * expr if k == 0 or scale == 0 else sp.Piecewise((scale, sp.Eq(k, 0)), (0, True))
+        )
+    if k.is_Integer and not is_abstract(expr):
+        # Softplus less x/2 is even, which shows in its derivative.
+        for taken in range(min(k, 1) + 1 if has_ordinary_derivative(expr, x) else 1):
+            parity, centre = symmetry(slope(expr) if taken else expr, normal.mean)
+            if parity == (EVEN if (k - taken) % 2 else ODD):
+                return scale * centre if k == taken else sp.S.Zero
+    return scale * Expectation(Body.of(expr), k, *normal)

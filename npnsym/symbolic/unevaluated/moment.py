@@ -1,0 +1,177 @@
+"""What every unevaluated moment shares."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import sympy as sp
+from sympy.printing.pretty.stringpict import prettyForm
+
+from npnsym.arithmetic import balls
+from npnsym.arithmetic.balls import Ball
+from npnsym.arithmetic.context import exclusive
+from npnsym.arithmetic.program import compiled, constant
+from npnsym.errors import InputError, PrecisionError, brief
+from npnsym.inputs.forms import is_abstract, read_expression
+from npnsym.inputs.gaussian import Gaussian
+from npnsym.inputs.switches import has_ordinary_derivative
+from npnsym.inputs.transform import Transform, transform_of
+from npnsym.symbols import x
+
+# The index is fixed so that a pickled moment equals one made in another process.
+BOUND = sp.Dummy("X", dummy_index=-20_220_706, real=True)
+
+
+def is_closed_form(expr: Any) -> bool:
+    """False where an unevaluated moment, sum or integral remains.
+
+    >>> import npnsym as ns
+    >>> ns.is_closed_form(ns.tau("erf(x)")), ns.is_closed_form(ns.tau("tanh(x)"))
+    (True, False)
+    """
+    value = (
+        expr if isinstance(expr, sp.Basic | sp.MatrixBase) else read_expression(expr, {}, "expr")
+    )
+    return not value.has(Moment, sp.Integral, sp.Sum, sp.Product)
+
+
+class Body(sp.Basic):
+    """A function of the bound variable. It passes for an atom, so `cse` leaves it whole."""
+
+    is_Atom = True
+    bound = BOUND
+
+    @classmethod
+    def of(cls, expr: sp.Expr) -> "Body":
+        return cls(expr.xreplace({x: BOUND}))
+
+    @property
+    def free_symbols(self) -> set[sp.Symbol]:
+        return set(self.args[0].free_symbols - {BOUND})
+
+    @property
+    def transform(self) -> Transform:
+        return transform_of(read_expression(self.args[0].doit(), {}, "f").xreplace({BOUND: x}))
+
+    def derivative(self, symbol: sp.Symbol) -> "Body | None":
+        """None where the symbol moves a jump."""
+        ordinary = has_ordinary_derivative(self.args[0].xreplace({BOUND: x}), symbol)
+        return Body(self.args[0].diff(symbol)) if ordinary else None
+
+    def _latex(self, printer: Any) -> str:
+        return str(printer._print(self.args[0]))
+
+    def shown(self, order: sp.Expr, variable: sp.Symbol) -> sp.Expr:
+        expr = self.args[0].xreplace({BOUND: variable})
+        return expr if order == 0 else sp.Derivative(expr, (variable, order), evaluate=False)
+
+
+class Moment(sp.Expr):
+    is_commutative = True
+    is_real = True
+    _ball_arguments = ()
+
+    @property
+    def is_number(self) -> bool:
+        return not self.free_symbols and not is_abstract(self)
+
+    def _ball(self, _: Sequence[Ball], prec: int) -> Ball:
+        if self.free_symbols:
+            raise balls.Unresolved
+        return self._numerically(8 * (prec // 8 + 2))
+
+    def _numerically(self, bits: int) -> Ball:
+        raise NotImplementedError
+
+    def _eval_evalf(self, prec: int) -> sp.Expr | None:
+        # SymPy asks for a few bits over and over, to sort terms and to decide signs.
+        return sp.Float._new(_value(self, max(prec, 56)), prec) if self.is_number else None
+
+    def _eval_nseries(self, symbol: sp.Symbol, n: int, logx: Any, cdir: int = 0) -> sp.Expr:
+        terms = (
+            self.diff(symbol, k).subs(symbol, 0) * symbol**k / sp.factorial(k) for k in range(n)
+        )
+        return sp.Add(*terms, sp.Order(symbol**n, symbol))
+
+    def _pretty(self, printer: Any) -> Any:
+        return prettyForm(str(self))
+
+    def _in_bodies(self, symbol: sp.Symbol, count: int) -> sp.Expr | None:
+        terms = []
+        for index, body in enumerate(self.args[:count]):
+            if symbol in body.free_symbols:
+                if (changed := body.derivative(symbol)) is None:
+                    return None
+                terms.append(self.func(*self.args[:index], changed, *self.args[index + 1 :]))
+        return sp.Add(*terms)
+
+
+@lru_cache(maxsize=1024)
+@exclusive
+def _value(moment: Moment, prec: int) -> balls.Raw:
+    from npnsym.precise.backend import MOST_CANCELLED_BITS
+
+    ball = constant(moment, prec, most=MOST_CANCELLED_BITS)
+    if balls.good_bits(ball) < prec:
+        raise PrecisionError(f"{brief(moment)} cannot be told from 0. If it is 0, leave it out.")
+    return ball[0]
+
+
+def exact_gaussian(entries: Sequence[sp.Expr]) -> Gaussian:
+    return Gaussian(*(read_expression(entry, {}, "An entry") for entry in entries)).validated()
+
+
+def whole_order(order: sp.Expr) -> int:
+    if not order.is_Integer or order < 0:
+        raise InputError(f"The order of a derivative is {brief(order)}. Give a whole number.")
+    return int(order)
+
+
+class Slope(Moment):
+    """At the arguments (moment, dummy, n, point), the n-th derivative in the dummy at that point.
+
+    It serves a parameter that moves a jump of f. The moment is still smooth in it, so a central
+    difference at a high enough precision gives every digit.
+    """
+
+    @classmethod
+    def of(cls, moment: Moment, symbol: sp.Symbol) -> "Slope":
+        dummy = sp.Dummy(symbol.name, **symbol.assumptions0)
+        return cls(moment.xreplace({symbol: dummy}), dummy, sp.S.One, symbol)
+
+    @property
+    def free_symbols(self) -> set[sp.Symbol]:
+        moment, dummy, _, point = self.args
+        return set(moment.free_symbols - {dummy} | point.free_symbols)
+
+    def _numerically(self, bits: int) -> Ball:
+        moment, dummy, n, point = self.args
+        centre, fine = read_expression(point, {}, "A parameter"), bits // 2 + 8
+
+        def difference(step: sp.Expr) -> Ball:
+            values = (
+                moment.xreplace({dummy: centre + (n - 2 * k) * step / 2}) for k in range(n + 1)
+            )
+            total = sp.Add(*((-1) ** k * sp.binomial(n, k) * v for k, v in enumerate(values)))
+            return compiled(total / step**n)(bits + int(n) * fine)
+
+        near, far = (difference(sp.S.Half**depth) for depth in (fine, fine - 1))
+        return near[0], max(near[1], balls.reach(balls.subtract(near, far, bits)))
+
+    def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr:
+        moment, dummy, n, point = self.args
+        inner = moment.diff(symbol)
+        along = point.diff(symbol) * Slope(moment, dummy, n + 1, point)
+        return along if inner == 0 else along + Slope(inner, dummy, n, point)
+
+    def doit(self, **_: Any) -> sp.Expr:
+        return self
+
+    def _shown(self) -> sp.Expr:
+        moment, dummy, n, point = self.args
+        return sp.Subs(sp.Derivative(moment, (dummy, n), evaluate=False), dummy, point)
+
+    def _latex(self, printer: Any) -> str:
+        return str(printer._print(self._shown()))
+
+    _sympystr = _latex
