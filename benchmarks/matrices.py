@@ -1,4 +1,4 @@
-"""Float covariance matrices beside hand-written NumPy. Times are wall-clock, with formulas derived."""
+"""Float covariance matrices beside hand-written NumPy. Wall-clock, with formulas derived."""
 
 import time
 import tracemalloc

@@ -38,7 +38,7 @@ _UNARY: dict[type, tuple[Any, Callable[[Any, Any], Any]]] = {
 
 
 def at(expr: sp.Expr, symbols: Sequence[sp.Symbol], arrays: Sequence[Any]) -> Bounded:
-    """Values and bounds, both of the arrays' common shape. A value that is not finite has bound NaN."""
+    """Values and bounds, in the arrays' common shape. A value that is not finite has bound NaN."""
     shape = np.broadcast_shapes(*(array.shape for array in arrays))
     with np.errstate(all="ignore"):
         value, bound = _known(expr, {s: (array, 0.0) for s, array in zip(symbols, arrays)})

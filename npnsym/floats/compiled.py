@@ -51,7 +51,7 @@ def on_arrays(expr: Any, *symbols: sp.Symbol) -> Callable[..., Any]:
     """The source that SymPy generates holds numbers and known functions, and no caller's name."""
     printer = _Printer({"fully_qualified_modules": False, "inline": True, "strict": True})
     body = list(expr) if isinstance(expr, tuple) else expr
-    return sp.lambdify(symbols, body, ["scipy", "numpy"], printer, dummify=True, cse=True)  # type: ignore[no-any-return]
+    return sp.lambdify(symbols, body, ["scipy", "numpy"], printer, dummify=True, cse=True)
 
 
 class OnTiles:
@@ -91,7 +91,7 @@ class OnTiles:
                 return hoisted.setdefault(expr, sp.Dummy())
         if expr.is_Add or expr.is_Mul:
             groups: list[list[sp.Expr]] = [[], []]
-            mixed = []
+            mixed: list[sp.Expr] = []
             for part in expr.args:
                 place = next(
                     (k for k, side in enumerate(self._sides) if part.free_symbols <= side), None

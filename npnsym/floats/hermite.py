@@ -1,8 +1,8 @@
 """The Hermite coefficients of one f at many variances and means, by one matrix product.
 
 All variables share panels in z. Where a panel holds a kink, or f is too rough for it, f is
-integrated on finer pieces and replaced by its projection on polynomials. That changes no coefficient,
-because the panels are narrow enough for the Hermite functions to be polynomials on them.
+integrated on finer pieces and replaced by its projection on polynomials. That changes no
+coefficient, because the panels are narrow enough for the Hermite functions to be polynomials.
 """
 
 from contextlib import suppress
@@ -176,7 +176,7 @@ class _Chunk:
     def _excess(
         self, rows: Array | slice, values: Array, energy: Array, mass: Array, size: Array
     ) -> Array:
-        """The error of each piece, from its top Legendre coefficients, less what rounding explains."""
+        """Each piece's error, from its top Legendre coefficients, less what rounding explains."""
         typical = np.sqrt(energy / (mass + 1e-320))
         centre = abs(self._centre[rows]).reshape(size.shape)
         tails = abs(_TAILS @ values.reshape(-1, _N).T)

@@ -113,7 +113,7 @@ def allowed_value(symbol: sp.Symbol, near: sp.Rational) -> sp.Rational:
 
 
 def _in_plain_functions(expr: sp.Expr) -> sp.Expr:
-    """These hide their kinks; and SymPy's spherical Bessel functions have the wrong sign for x < 0."""
+    """Some functions hide their kinks; and SymPy's `jn` and `yn` have the wrong sign for x < 0."""
     for kind, plain in _PLAIN_SPELLINGS.items():
         expr = (
             expr.replace(lambda part, kind=kind: isinstance(part, kind), plain)

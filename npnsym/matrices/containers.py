@@ -115,7 +115,7 @@ def _aligned(frame: Any, name: str) -> Any:
 def _array(value: Any, name: str, keep_exact: bool) -> tuple[Array, bool]:
     """Numbers of any kind give floats; symbols or text give exact entries."""
     if isinstance(value, np.ma.MaskedArray):
-        value = value.astype(float).filled(np.nan)
+        value = np.ma.filled(value.astype(float), np.nan)
     try:
         entries = np.asarray(value)
     except ValueError:
@@ -134,7 +134,7 @@ def for_each_variable(value: Any, given: Given, name: str) -> list[Any] | None:
         odd = [k for k in keys if k not in value] or list(set(value.keys()) - set(keys))
         if odd:
             raise InputError(
-                f"{name} and {given.name} disagree on {brief(repr(odd[0]))}. Give one for each label."
+                f"{name} and {given.name} disagree on {brief(repr(odd[0]))}. Match the labels."
             )
         return [value[key] for key in keys]
     if isinstance(value, str | sp.Expr) and not isinstance(value, sp.MatrixBase):
@@ -144,7 +144,7 @@ def for_each_variable(value: Any, given: Given, name: str) -> list[Any] | None:
     items = list(value.reshape(-1) if isinstance(value, np.ndarray) else value)
     if len(items) != given.size:
         raise InputError(
-            f"{name} has {len(items)} entries for {given.size} variables. Give one for each, or one for all."
+            f"{name} has {len(items)} entries for {given.size} variables. Give one each, or one."
         )
     return items
 

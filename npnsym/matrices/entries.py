@@ -65,7 +65,11 @@ class _Entries:
         self._by_formula(self._open)
         for order in ORDERS[1:]:
             if self._open.any():
-                hopeful = order <= ORDERS[2] or (sizes**order < 1e-6) | self._is_smooth(order)
+                hopeful = (
+                    self._open
+                    if order <= ORDERS[2]
+                    else (sizes**order < 1e-6) | self._is_smooth(order)
+                )
                 self._sharpen(order, self._by_series(order, self._open & hopeful))
         self._precisely()
         return self._values

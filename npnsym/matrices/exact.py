@@ -12,7 +12,9 @@ from npnsym.display.progress import Progress
 from npnsym.errors import InputError, brief
 from npnsym.floats.compiled import Array
 from npnsym.inputs.forms import read_expression
+from npnsym.inputs.gaussian import Gaussian
 from npnsym.inputs.problem import Problem, read_pair
+from npnsym.inputs.transform import Transform
 from npnsym.matrices.containers import Given, spread
 from npnsym.matrices.validation import Checker
 from npnsym.symbolic.closed_forms import closed_form
@@ -48,8 +50,8 @@ def solver(dps: int | None) -> Callable[[str, Problem], Any]:
     """A quantity as a formula or as an mpf, found once for each distinct problem."""
 
     @cache
-    def solve(quantity: str, *fields: Any) -> Any:
-        problem = Problem(*fields, {})  # type: ignore[call-arg]
+    def solve(quantity: str, f: Transform, g: Transform, gaussian: Gaussian) -> Any:
+        problem = Problem(f, g, gaussian, {})
         if dps is None:
             return closed_form(quantity, problem)
         require_numbers(problem)

@@ -113,40 +113,37 @@ def _sum(terms: list[Series]) -> Series:
 
 def unit_problems(f: Any, given: Given) -> list[Problem]:
     """Each variable's transform, of a standard normal."""
-    read = cache(lambda i: read_single(each[i], 1, 0))
-    each, firsts = spread(f, given, "f"), {}
-    return [read(firsts.setdefault(id(own), i)) for i, own in enumerate(each)]
+    each = spread(f, given, "f")
+    read = {key: read_single(own, 1, 0) for key, own in {id(own): own for own in each}.items()}
+    return [read[id(own)] for own in each]
+
+
+def constants_of(problems: list[Problem], name: str, k: int) -> Array:
+    distinct = {id(problem): problem for problem in problems}
+    values = {key: constant_of(problem, name, k) for key, problem in distinct.items()}
+    return np.array([values[id(problem)] for problem in problems])
 
 
 def exactly_predicted(problems: list[Problem], precision: Array, order: int) -> Array:
-    """With the constants as symbols, so that like terms are collected before they are put in."""
-    values: dict[sp.Expr, sp.Symbol] = {}
-    wanted = [
-        ("1/kappa", 0),
-        *(("kappa", k) for k in range(order + 1)),
-        *(("a", k) for k in range(1, 2 * order)),
-    ]
-    size = len(precision)
-    b = precision - np.eye(size, dtype=int)
-    distinct = list({id(problem): problem for problem in problems}.values())
-    names = {(id(p), *key): sp.Dummy() for p in distinct for key in wanted}
-    ring, elements = sring([*b.flat, *names.values()], domain=sp.QQ)
+    """In a polynomial ring, so that like terms are collected before the constants are put in."""
+    b = precision - np.eye(len(precision), dtype=int)
+    spare = [sp.Dummy() for _ in range(len({id(p) for p in problems}) * (3 * order + 2))]
+    ring, elements = sring([*b.flat, *spare], domain=sp.QQ)
+    names: dict[sp.Expr, sp.Symbol] = {}
 
+    def element(value: sp.Expr) -> Any:
+        if not value.is_Rational and value not in names:
+            names[value] = spare.pop()
+        return ring(names.get(value, value))
+
+    @cache
     def constants(name: str, k: int) -> Array:
-        column = np.empty(size, dtype=object)
-        for i, problem in enumerate(problems):
-            value = constant_of(problem, name, k)
-            if not value.is_Rational:
-                values.setdefault(value, names[id(problem), name, k])
-            column[i] = ring(value) if value.is_Rational else ring(values[value])
-        return column
+        return np.fromiter(map(element, constants_of(problems, name, k)), object)
 
-    matrix = np.empty(size * size, dtype=object)
-    for place in range(size * size):
-        matrix[place] = elements[place]
-    result = predicted(matrix.reshape(size, size), cache(constants), order, lambda n: sp.QQ(1, n))
-    back = {name: value for value, name in values.items()}
-    return np.array([[entry.as_expr().xreplace(back) for entry in row] for row in result])
+    matrix = np.fromiter(elements[: b.size], object).reshape(b.shape)
+    result = predicted(matrix, constants, order, lambda n: sp.QQ(1, n))
+    values = {name: value for value, name in names.items()}
+    return np.array([[entry.as_expr().xreplace(values) for entry in row] for row in result])
 
 
 @exclusive

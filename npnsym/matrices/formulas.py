@@ -39,7 +39,7 @@ def covariance(f: Transform, g: Transform, shifted: bool, end: int = 0) -> sp.Ex
 
 @lru_cache(maxsize=1024)
 def short_series(f: Transform, g: Transform, shifted: bool) -> sp.Expr | None:
-    """tau up to the power `SHORT_ORDER` of the covariance, which does not cancel when that is tiny."""
+    """tau to the power `SHORT_ORDER` of the covariance, which does not cancel at a tiny one."""
     gaussian = Gaussian(sigma_ii, sigma_jj, sigma_ij, mu_i * int(shifted), mu_j * int(shifted))
     with suppress(InputError):
         if is_solvable(f, shifted) and is_solvable(g, shifted):

@@ -1,21 +1,39 @@
-"""What the structure theorem assumes of f."""
+"""What the structure theorem assumes."""
 
 from collections.abc import Iterator
+from typing import Any
 
+import numpy as np
 import sympy as sp
 
 from npnsym.arithmetic.program import sign_of
 from npnsym.errors import DivergenceError, InputError, brief
+from npnsym.floats.compiled import Array
 from npnsym.inputs.gaussian import STANDARD
 from npnsym.inputs.parity import ODD
+from npnsym.inputs.problem import Problem
 from npnsym.inputs.transform import Transform
+from npnsym.matrices.containers import Given
 from npnsym.precise.budget import Budget
 from npnsym.precise.factor import Factor
 from npnsym.precise.power_series import PowerSeries
 from npnsym.symbolic.normal_form import normal_form, split_complex
 
 
-def failures(f: Transform) -> Iterator[str]:
+def failures(
+    problems: list[Problem], given: Given, precision: Array, delta: Any
+) -> tuple[str, ...]:
+    found = [text for f in dict.fromkeys(p.f for p in problems) for text in _failures_of(f)]
+    slack = 8 * given.epsilon if given.is_float else 0
+    if delta is not None and delta >= 1 - slack:
+        found.append(f"delta is not below 1: the norm of precision - I is {float(delta):.4g}")
+    diagonal = precision.diagonal()
+    for i in np.flatnonzero(abs(diagonal - 1) > slack if given.is_float else diagonal != 1)[:1]:
+        found.append(f"the diagonal is not 1: {given.place(i, i)} is {brief(diagonal[i])}")
+    return tuple(found)
+
+
+def _failures_of(f: Transform) -> Iterator[str]:
     """A constant added to f changes no covariance, so it does not count against oddness."""
     if f.symmetry(sp.S.Zero).parity != ODD:
         yield f"f is not odd: {brief(f.expr)}"
@@ -24,7 +42,7 @@ def failures(f: Transform) -> Iterator[str]:
 
 
 def _has_unbounded_derivatives(f: Transform) -> bool:
-    """They are bounded where f is entire, and its waves and exponentials have rates of at most 1."""
+    """They are bounded where f is entire, with waves and exponentials of rate at most 1."""
     form = normal_form(f.expr)
     if form is None:
         try:

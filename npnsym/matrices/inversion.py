@@ -23,8 +23,8 @@ _MOST_EXPLICIT = 7  # distinct entries that are not rational, in an inverse that
 
 def _not_definite(what: str, given: Given, i: int) -> InputError:
     return InputError(
-        f"{what} is not positive definite: variable {given.label(i)} is constant, is fixed by those "
-        "before it, or is too strongly tied to them. Leave it out, or weaken its weights."
+        f"{what} is not positive definite: variable {given.label(i)} is constant, is fixed by "
+        "those before it, or is too strongly tied to them. Leave it out, or weaken its weights."
     )
 
 
@@ -40,7 +40,7 @@ def in_floats(matrix: Array, what: str, given: Given) -> Array:
     reciprocal = lapack.dpocon(factor, abs(scaled).sum(axis=0).max())[0]
     if reciprocal < _LEAST_RECIPROCAL_CONDITION:
         raise PrecisionError(
-            f"{what} has a condition number of {1 / reciprocal:.1e}, too large for floats. Pass dps=."
+            f"{what} has condition number {1 / reciprocal:.1e}, too large for floats. Pass dps=."
         )
     upper = lapack.dpotri(factor)[0] * scale[:, None] * scale
     return upper + np.triu(upper, 1).T + 0.0
@@ -113,7 +113,7 @@ class InverseEntry(sp.Expr):
     _ball_arguments = ()
 
     def __new__(cls, matrix: sp.ImmutableMatrix, i: Any, j: Any) -> "InverseEntry":
-        return super().__new__(cls, matrix, sp.Integer(i), sp.Integer(j))  # type: ignore[no-any-return]
+        return super().__new__(cls, matrix, sp.Integer(i), sp.Integer(j))
 
     @property
     def is_number(self) -> bool:

@@ -61,8 +61,8 @@ class Structure:
         return lines
 
     def __repr__(self) -> str:
-        failed = len(self.failed_hypotheses)
-        return f"Structure(recoverable={self.recoverable}, order={self.order}, failed_hypotheses={failed})"
+        failed = f"failed_hypotheses={len(self.failed_hypotheses)}"
+        return f"Structure(recoverable={self.recoverable}, order={self.order}, {failed})"
 
     def __str__(self) -> str:
         named = {
@@ -105,7 +105,7 @@ class Structure:
         return self.latex()
 
     def plot(self, ax: Any = None) -> Any:
-        """The sizes of the four matrices' entries, in grey. `ax` is four axes. Returns the figure."""
+        """The four matrices in grey, on four axes `ax` if given. Returns the figure."""
         if not self.errors:
             raise InputError("The matrices hold symbols, so they cannot be drawn. Give numbers.")
         labels = list(self.precision.columns) if hasattr(self.precision, "columns") else None

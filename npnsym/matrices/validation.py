@@ -8,6 +8,7 @@ from npnsym.errors import InputError
 from npnsym.floats.compiled import Array
 from npnsym.matrices.containers import Given
 
+NEAR_ONE = 0.999
 _ULPS = 8  # within which a correlation is 1 or -1
 
 
@@ -77,6 +78,33 @@ class Checker:
         cov = self.symmetric(upper, lower, i, j)
         self.correlation(cov, i, j)
         return i, j, cov
+
+
+class Tile:
+    """A checked block of covariances, with 0 on the diagonal. `largest` bounds its correlations."""
+
+    def __init__(self, checker: Checker, rows: slice, columns: slice) -> None:
+        self.rows, self.columns, self._checker = rows, columns, checker
+        self._rho: Array | None = None
+        self._places = i, j = checker.index[rows, None], checker.index[columns]
+        source = checker.given.entries
+        upper, lower = (
+            np.ascontiguousarray(part, dtype=float)
+            for part in (source[rows, columns], source[columns, rows].T)
+        )
+        self.cov = checker.symmetric(upper, lower, i, j)
+        if rows.start == columns.start:
+            self.cov = np.where(i == j, 0, self.cov)
+        extreme = max(self.cov.max(), -self.cov.min())
+        self.largest = extreme * checker.inverse[rows].max() * checker.inverse[columns].max()
+        if not self.largest <= NEAR_ONE:
+            self.correlations()
+
+    def correlations(self) -> Array:
+        """They tighten `largest`."""
+        if self._rho is None:
+            self._rho, self.largest = self._checker.correlation(self.cov, *self._places)
+        return self._rho
 
 
 def _first(wrong: Array, *columns: Any) -> list[Any]:

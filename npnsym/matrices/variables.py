@@ -1,4 +1,4 @@
-"""What depends on one variable alone: the mean and variance of Y_i, and its Hermite coefficients."""
+"""What depends on one variable alone: Y_i's mean, variance and Hermite coefficients."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
@@ -33,7 +33,7 @@ _FORMULA_TOLERANCE = 1e-13
 
 
 class Table(NamedTuple):
-    """For each variable: its standardised coefficients and their noise. Rows are filled on demand."""
+    """Each variable's standardised coefficients and their noise. Rows are filled on demand."""
 
     coefficients: Array
     noise: Array
@@ -167,7 +167,7 @@ class Variables:
         return self._statistic(0)
 
     def _statistic(self, which: int) -> Array:
-        """By the formula if its rounding allows, else by float quadrature, else at high precision."""
+        """By the formula if its rounding allows; else by float quadrature; else by the backend."""
         values, firsts = self._known[which], np.flatnonzero(self.twin == np.arange(len(self.twin)))
         for f, rows in self.by_transform(firsts[np.isnan(values[firsts]) & self.varying[firsts]]):
             if formulas.is_solvable(f, self.shifted):
