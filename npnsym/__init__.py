@@ -13,13 +13,21 @@ from typing import Any
 # Names load on first use, so that a derivation never pays for NumPy or matplotlib.
 _HOMES = {
     "codegen.lambdify": "lambdify",
-    "errors": "DivergenceError InputError NpnsymError PrecisionError",
+    "errors": "DivergenceError InputError NpnsymError PrecisionError RepairWarning "
+    "UnattainableError",
+    "floats.marginal": "to_marginal",
     "inputs.parser": "parse",
+    "inverse.correlation": "correlation_range latent_rho",
+    "inverse.formula": "inverse_tau",
+    "inverse.matrices": "latent_correlation latent_covariance",
     "matrices.expansion": "precision_expansion",
     "matrices.report": "Structure",
     "matrices.theorem": "structure",
     "matrices.transforming": "transform_covariance transform_mean transform_precision "
     "transform_product_moment",
+    "model.data": "normal_scores",
+    "model.distribution": "Nonparanormal",
+    "model.learning": "LearnedGraph learn_graph",
     "special.bivariate": "BivariateNormalCDF",
     "special.gram": "GramRoot",
     "special.normal": "NormalCDF NormalSpread",

@@ -1,5 +1,7 @@
 """The exceptions. A message gives the value, the requirement and the remedy."""
 
+from typing import Any
+
 
 class NpnsymError(Exception):
     """Base of every error that npnsym raises."""
@@ -15,6 +17,32 @@ class DivergenceError(NpnsymError):
 
 class PrecisionError(NpnsymError):
     """The digits asked for could not be reached."""
+
+
+class UnattainableError(NpnsymError):
+    """No Gaussian gives the target.
+
+    Where one pair is at fault, `bounds` is its range, and in a matrix `pair` is its place. Where
+    the latent matrix is, `eigenvalue` is its least.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        bounds: tuple[Any, Any] | None = None,
+        pair: tuple[int, int] | None = None,
+        eigenvalue: float | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.bounds, self.pair, self.eigenvalue = bounds, pair, eigenvalue
+
+
+class RepairWarning(UserWarning):
+    """A latent matrix was repaired. `achieved` is what it gives in place of the target."""
+
+    def __init__(self, message: str, achieved: Any = None) -> None:
+        super().__init__(message)
+        self.achieved = achieved
 
 
 def brief(value: object, width: int = 80) -> str:

@@ -39,6 +39,12 @@ class _Printer(SciPyPrinter):
             return f"{self._module_format('numpy.logaddexp')}(0, {self._print(rest.args[0])})"
         return f"{self._module_format('numpy.log')}({self._print(expr.args[0])})"
 
+    def _print_erfinv(self, expr: sp.Function) -> str:
+        name = self._module_format(f"scipy.special.{type(expr).__name__}")
+        return f"{name}({self._print(expr.args[0])})"
+
+    _print_erfcinv = _print_erfinv
+
     def _print_Integer(self, expr: sp.Integer) -> str:
         return str(expr) if abs(expr) < 2**53 else self._print_Rational(expr)
 
@@ -51,7 +57,10 @@ def on_arrays(expr: Any, *symbols: sp.Symbol) -> Callable[..., Any]:
     """The source that SymPy generates holds numbers and known functions, and no caller's name."""
     printer = _Printer({"fully_qualified_modules": False, "inline": True, "strict": True})
     body = list(expr) if isinstance(expr, tuple) else expr
-    return sp.lambdify(symbols, body, ["scipy", "numpy"], printer, dummify=True, cse=True)
+    try:
+        return sp.lambdify(symbols, body, ["scipy", "numpy"], printer, dummify=True, cse=True)
+    except NotImplementedError:  # SciPy lacks a function, so floats can say nothing
+        return lambda *values: np.full(np.shape(values[0]), np.nan)
 
 
 class OnTiles:

@@ -5,10 +5,11 @@ integrated on finer pieces and replaced by its projection on polynomials. That c
 coefficient, because the panels are narrow enough for the Hermite functions to be polynomials.
 """
 
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
 from math import ceil, log2, pi, sqrt
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from mpmath import libmp
@@ -50,6 +51,18 @@ class Expansion(NamedTuple):
     noise: Array
 
 
+class Sampler(NamedTuple):
+    """A function; its marks, from scales, means and a radius; and the noise in its values."""
+
+    function: Callable[[Array], Array]
+    marks: Callable[[Array, Array, int], Array]
+    roughness: float = 60 * _EPS
+
+    @classmethod
+    def of(cls, f: Transform) -> "Sampler":
+        return cls(on_arrays(f.expr, x), partial(_marks_near, f))
+
+
 class _Basis(NamedTuple):
     edges: Array
     nodes: Array  # for each panel
@@ -59,8 +72,16 @@ class _Basis(NamedTuple):
     largest: Array  # of each polynomial on each panel
 
 
-def _density(z: Array) -> Array:
+def density(z: Array) -> Array:
     return np.exp(-z * z / 2) / sqrt(2 * pi)
+
+
+def polynomials(z: Array, weights: Array, order: int) -> Iterator[Array]:
+    """The weights times He_k(z) / sqrt(k!), for k up to `order`."""
+    below, current = 0 * weights, weights
+    for k in range(order + 1):
+        yield current
+        below, current = current, (z * current - sqrt(k) * below) / sqrt(k + 1)
 
 
 @lru_cache(maxsize=16)
@@ -70,18 +91,13 @@ def _basis(order: int, radius: int) -> _Basis:
     edges[panels // 2] = 0
     half = radius / panels
     nodes = (edges[:-1, None] + edges[1:, None]) / 2 + half * _NODES
-    polynomials = np.empty((order + 1, *nodes.shape))
-    polynomials[0], polynomials[1] = 1, nodes
-    for k in range(1, order):
-        polynomials[k + 1] = (nodes * polynomials[k] - sqrt(k) * polynomials[k - 1]) / sqrt(k + 1)
-    weights = half * _WEIGHTS * _density(nodes)
-    hermite = np.ascontiguousarray((polynomials * weights).reshape(order + 1, -1).T)
-    return _Basis(
-        edges, nodes, weights, weights.sum(axis=1), hermite, abs(polynomials).max(axis=2).T
-    )
+    values = np.array([*polynomials(nodes, np.ones(nodes.shape), order)])
+    weights = half * _WEIGHTS * density(nodes)
+    hermite = np.ascontiguousarray((values * weights).reshape(order + 1, -1).T)
+    return _Basis(edges, nodes, weights, weights.sum(axis=1), hermite, abs(values).max(axis=2).T)
 
 
-def expand(f: Transform, scale: Array, mean: Array, order: int) -> Expansion:
+def expand(f: Sampler, scale: Array, mean: Array, order: int) -> Expansion:
     """f(mean + scale z), for positive scales."""
     count = len(scale)
     result = Expansion(
@@ -91,14 +107,14 @@ def expand(f: Transform, scale: Array, mean: Array, order: int) -> Expansion:
         np.zeros((count, order + 1), np.float32),
     )
     pending = np.arange(count)
-    # SciPy may lack the function, a number may overflow, or the breakpoints may be too many.
-    with suppress(NotImplementedError, OverflowError, TypeError, PrecisionError):
+    # A number may overflow, or the breakpoints may be too many.
+    with suppress(OverflowError, TypeError, PrecisionError):
         for radius in _RADII:
-            marks = _marks_near(f, scale[pending], mean[pending], radius)
+            marks = f.marks(scale[pending], mean[pending], radius)
             basis = _basis(order, radius)
             step = max(8, _CHUNK_VALUES // basis.nodes.size)
             chunks = [pending[start : start + step] for start in range(0, len(pending), step)]
-            job = partial(_fill, result, on_arrays(f.expr, x), scale, mean, basis, marks)
+            job = partial(_fill, result, f, scale, mean, basis, marks)
             if not len(pending := np.concatenate(threads.each(job, chunks))):
                 break
     return result
@@ -106,7 +122,7 @@ def expand(f: Transform, scale: Array, mean: Array, order: int) -> Expansion:
 
 def _fill(
     result: Expansion,
-    function: Any,
+    f: Sampler,
     scale: Array,
     mean: Array,
     basis: _Basis,
@@ -114,7 +130,7 @@ def _fill(
     rows: Array,
 ) -> Array:
     """Returns the rows whose mass lies beyond the basis."""
-    found, beyond = _Chunk(function, scale[rows], mean[rows]).expansion(basis, marks)
+    found, beyond = _Chunk(f, scale[rows], mean[rows]).expansion(basis, marks)
     for whole, part in zip(result, found):
         whole[rows] = part
     return rows[beyond]
@@ -134,9 +150,10 @@ def _marks(f: Transform, centre: float, reach: float, scale: float) -> Array:
 
 
 class _Chunk:
-    def __init__(self, function: Any, scale: Array, mean: Array) -> None:
-        self._function, self._scale, self._mean = function, scale, mean
-        self._centre = np.real(function(mean + 0.0731 * scale))
+    def __init__(self, f: Sampler, scale: Array, mean: Array) -> None:
+        self._function, self._scale, self._mean = f.function, scale, mean
+        self._roughness = f.roughness
+        self._centre = np.real(f.function(mean + 0.0731 * scale))
 
     def _values(self, rows: Array | slice, z: Array) -> Array:
         points = self._scale[rows, None] * z
@@ -180,7 +197,7 @@ class _Chunk:
         typical = np.sqrt(energy / (mass + 1e-320))
         centre = abs(self._centre[rows]).reshape(size.shape)
         tails = abs(_TAILS @ values.reshape(-1, _N).T)
-        tails = (tails[0] + tails[1]).reshape(energy.shape) - 60 * _EPS * (typical + centre)
+        tails = (tails[0] + tails[1]).reshape(energy.shape) - self._roughness * (typical + centre)
         return np.maximum(tails, 0) * mass * np.maximum(1, typical / size)
 
     def _refine(self, values: Array, energy: Array, basis: _Basis, marks: Array) -> Array:
@@ -209,7 +226,7 @@ class _Chunk:
             owner = rows[slot]
             z = ((lower + upper)[:, None] + (upper - lower)[:, None] * _NODES) / 2
             weights = (upper - lower)[:, None] / 2 * _WEIGHTS
-            piece, masses = self._values(owner, z), weights * _density(z)
+            piece, masses = self._values(owner, z), weights * density(z)
             squares = (piece * piece * masses).sum(axis=1)
             np.fmax.at(size, owner, np.sqrt(squares))
             error = self._excess(owner, piece, squares, masses.sum(axis=1), size[owner])

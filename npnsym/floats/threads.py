@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import TypeVar
 
@@ -14,6 +15,11 @@ _T = TypeVar("_T")
 
 _MOST_THREADS = 8
 _libraries = cache(ThreadpoolController)
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """On small products, BLAS threads wait on each other for far longer than they work."""
+    return _libraries().limit(limits=1, user_api="blas")
 
 
 def each(job: Callable[[_S], _T], shares: Sequence[_S]) -> list[_T]:
@@ -28,8 +34,7 @@ def each(job: Callable[[_S], _T], shares: Sequence[_S]) -> list[_T]:
             finally:
                 np.setbufsize(before)
 
-    # On products this small, BLAS threads wait on each other for far longer than they work.
-    with _libraries().limit(limits=1, user_api="blas"):
+    with one_blas_thread():
         if len(shares) < 3:
             return list(map(run, shares))
         # Freeing one large block stops glibc from returning each job's temporaries to the system.

@@ -10,8 +10,8 @@ import sympy as sp
 from npnsym import symbols
 from npnsym.arithmetic.program import sign_of
 from npnsym.errors import InputError, brief
-from npnsym.inputs import forms
-from npnsym.inputs.gaussian import Gaussian
+from npnsym.inputs import forms, limits
+from npnsym.inputs.gaussian import STANDARD, Gaussian
 from npnsym.inputs.transform import Transform, transform_of
 
 _GENERAL = ((symbols.sigma_ii, symbols.sigma_ij), (symbols.sigma_ij, symbols.sigma_jj))
@@ -40,8 +40,8 @@ class Problem:
 
 
 def read_pair(f: Any, g: Any, cov: Any, mean: Any) -> Problem:
-    rows = _GENERAL if cov is None else [_two(row, "cov") for row in _two(cov, "cov")]
-    means = (0, 0) if mean is None or (isinstance(mean, int) and mean == 0) else _two(mean, "mean")
+    rows = _GENERAL if cov is None else [two(row, "cov") for row in two(cov, "cov")]
+    means = (0, 0) if mean is None or (isinstance(mean, int) and mean == 0) else two(mean, "mean")
     raw = [*rows[0], *rows[1], *means]
     functions = [forms.applied(f, "f"), *([] if g is None else [forms.applied(g, "g")])]
     known = _symbols_by_name([*raw, *(body for body, _ in functions)])
@@ -61,8 +61,25 @@ def read_pair(f: Any, g: Any, cov: Any, mean: Any) -> Problem:
             f"{brief(entries[2])} below. Give the same covariance in both places."
         )
     gaussian = Gaussian(var_i, var_j, upper, mean_i, mean_j).validated()
+    for own, normal in ((f, gaussian.first), (f if g is None else g, gaussian.second)):
+        if hasattr(own, "distribution") and normal != STANDARD:
+            raise not_standard(own, normal.var, normal.mean)
     transforms = [transform_of(body.xreplace({**private, v: symbols.x})) for body, v in bodies]
     return Problem(transforms[0], transforms[-1], gaussian, {v: k for k, v in private.items()})
+
+
+def read_function(f: Any) -> sp.Expr:
+    """In `ns.x`, with no check that it is real everywhere."""
+    body, variable = _body(*forms.applied(f, "The function"), {}, "The function")
+    limits.require(limits.degree(body), limits.DEGREE, "The degree of the function")
+    return body.xreplace({variable: symbols.x})
+
+
+def not_standard(marginal: Any, var: Any, mean: Any) -> InputError:
+    return InputError(
+        f"{marginal!r} takes a standard normal, and was given variance {brief(var)} and mean "
+        f"{brief(mean)}. Use unit variances and zero means, as in cov=[[1, rho], [rho, 1]]."
+    )
 
 
 def read_single(f: Any, var: Any, mean: Any, g: Any = None) -> Problem:
@@ -80,7 +97,7 @@ def _differ_by_rounding(a: Any, b: Any) -> bool:
     return isinstance(a, float) and isinstance(b, float) and isclose(a, b, rel_tol=1e-13)
 
 
-def _two(value: Any, name: str) -> Sequence[Any]:
+def two(value: Any, name: str) -> Sequence[Any]:
     items = value.to_numpy() if hasattr(value, "to_numpy") else value
     items = (
         items.tolist()
@@ -95,7 +112,7 @@ def _two(value: Any, name: str) -> Sequence[Any]:
             items = [entry for row in items for entry in row]
         if len(items) == 2:
             return items
-    wanted = "[[var_i, cov], [cov, var_j]]" if name == "cov" else "[mean_i, mean_j]"
+    wanted = "[[var_i, cov], [cov, var_j]]" if name == "cov" else f"[{name}_i, {name}_j]"
     raise InputError(f"{name} has the wrong shape at {brief(repr(value))}. Give {wanted}.")
 
 

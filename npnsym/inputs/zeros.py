@@ -7,19 +7,10 @@ import sympy as sp
 
 from npnsym.arithmetic.program import sign_of
 from npnsym.errors import InputError, brief
+from npnsym.inputs.inversion import INVERSES
 from npnsym.symbols import x
 
 _SIGN_PRESERVING = (sp.Abs, sp.sign, sp.sinh, sp.tanh, sp.atan, sp.asinh, sp.erf)
-# A monotone function's inverse, and the open range of its values.
-_INVERSES = {
-    sp.exp: (sp.log, 0, None),
-    sp.log: (sp.exp, None, None),
-    sp.sinh: (sp.asinh, None, None),
-    sp.asinh: (sp.sinh, None, None),
-    sp.tanh: (sp.atanh, -1, 1),
-    sp.erf: (sp.erfinv, -1, 1),
-    sp.atan: (sp.tan, -sp.pi / 2, sp.pi / 2),
-}
 
 
 class Zeros(NamedTuple):
@@ -94,7 +85,7 @@ def bounds(u: sp.Expr) -> tuple[sp.Expr, sp.Expr] | None:
     """The range of a number plus a multiple of tanh, erf or atan."""
     offset, rest = u.as_independent(x, as_Add=True)
     scale, core = rest.as_independent(x, as_Add=False)
-    ends = _INVERSES.get(type(core), (None, None, None))[1:]
+    ends = INVERSES.get(type(core), (None, None, None))[1:]
     if None in ends or u.free_symbols - {x}:
         return None
     least, most = sorted(offset + scale * end for end in ends)
@@ -117,8 +108,10 @@ def _level_set(core: sp.Expr, level: sp.Expr) -> Zeros | None:
         )
     if isinstance(core, sp.tan) and (line := linear(core.args[0])):
         return Zeros(lattices=(((sp.atan(level) - line[1]) / line[0], sp.pi / abs(line[0])),))
-    if type(core) in _INVERSES:
-        inverse, least, most = _INVERSES[type(core)]
+    if type(core) in INVERSES and not isinstance(
+        core, sp.asin | sp.acos
+    ):  # whose ranges are closed
+        inverse, least, most = INVERSES[type(core)]
         if (least is not None and decided_sign(level - least) <= 0) or (
             most is not None and decided_sign(most - level) <= 0
         ):

@@ -15,12 +15,16 @@ import sympy as sp
 
 from npnsym.errors import InputError, NpnsymError, brief
 from npnsym.floats.compiled import Array
+from npnsym.floats.marginal import Marginal
+from npnsym.floats.tabulated import Tabulated
 from npnsym.inputs import limits
 from npnsym.inputs.forms import is_abstract, read_expression, read_integer
-from npnsym.inputs.problem import read_single
+from npnsym.inputs.problem import not_standard, read_single
 from npnsym.inputs.transform import Transform
 
 _DEFAULT_DPS = 30
+
+Numeric = Transform | Tabulated
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,8 @@ class Given:
         try:
             yield
         except NpnsymError as error:
-            raise type(error)(f"At {self.place(i, j)}: {error}") from None
+            error.args = (f"At {self.place(i, j)}: {error}",)
+            raise
 
     def matrix(self, values: Any) -> Any:
         """A result, in the caller's kind of container."""
@@ -77,6 +82,34 @@ class Given:
         if self.labels is None:
             return values
         return sys.modules["pandas"].DataFrame(values, self.labels, self.labels, copy=False)
+
+    def table(self, rows: Array) -> Any:
+        """Samples, with a column for each variable."""
+        return (
+            rows
+            if self.labels is None
+            else sys.modules["pandas"].DataFrame(rows, columns=self.labels, copy=False)
+        )
+
+    def points(self, values: Any) -> tuple[Array, tuple[int, ...]]:
+        """Points as rows, and the shape that they came in."""
+        try:
+            aligned = (
+                values[self.labels]
+                if hasattr(values, "iloc") and self.labels is not None
+                else values
+            )
+            array = np.asarray(aligned, dtype=float)
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(
+                f"The points must be numbers, under the same labels: {brief(error)}"
+            ) from None
+        array = array[..., None] if self.size == 1 and array.shape[-1:] != (1,) else array
+        if array.shape[-1:] != (self.size,):
+            raise InputError(
+                f"The points have the shape {array.shape}. The last axis must be {self.size}."
+            )
+        return array.reshape(-1, self.size), array.shape[:-1]
 
     def vector(self, values: Array) -> Any:
         if not self.is_float:
@@ -166,24 +199,36 @@ def float_means(mean: Any, given: Given) -> Array:
     return values.astype(float)
 
 
-def numeric_transforms(f: Any, given: Given) -> tuple[Sequence[Transform], Array]:
+def require_standard(each: Sequence[Any], given: Given, var: Array, mean: Array) -> None:
+    """A marginal's variable must be a standard normal."""
+    for i in np.flatnonzero((abs(var - 1) > 8 * given.epsilon) | (mean != 0)).tolist():
+        if isinstance(each[i], Marginal):
+            with given.naming(i, i):
+                raise not_standard(each[i], var[i], mean[i])
+
+
+def numeric_transforms(
+    f: Any, given: Given, var: Array, mean: Array
+) -> tuple[Sequence[Numeric], Array]:
     """The distinct transforms, and each variable's place among them."""
     each = for_each_variable(f, given, "f")
+    if each or isinstance(f, Marginal):
+        require_standard(each or [f] * given.size, given, var, mean)
     if each is None:
-        return [_numeric(f)], np.zeros(given.size, dtype=int)
-    places: dict[Transform, int] = {}
+        return [numeric_transform(f)], np.zeros(given.size, dtype=int)
+    places: dict[Numeric, int] = {}
     by_identity: dict[int, int] = {}
     for i, own in enumerate(each):
         if id(own) not in by_identity:
-            try:
-                by_identity[id(own)] = places.setdefault(_numeric(own), len(places))
-            except NpnsymError as error:
-                raise type(error)(f"f[{given.label(i)}]: {error}") from None
+            with given.naming(i, i):
+                by_identity[id(own)] = places.setdefault(numeric_transform(own), len(places))
     return list(places), np.array([by_identity[id(own)] for own in each])
 
 
-def _numeric(f: Any) -> Transform:
+def numeric_transform(f: Any) -> Any:
     """A Python function may close over what changes, so it is called each time."""
+    if isinstance(f, Marginal | Transform | Tabulated):
+        return f.transform if isinstance(f, Marginal) else f
     return (_read if isinstance(f, str | sp.Basic | np.ufunc) else _read.__wrapped__)(f)
 
 

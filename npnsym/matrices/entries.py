@@ -8,12 +8,13 @@ import sympy as sp
 
 from npnsym.codegen.digits import to_float
 from npnsym.display.progress import Progress
+from npnsym.errors import PrecisionError
 from npnsym.floats import bounded, threads
 from npnsym.floats.compiled import Array
 from npnsym.inputs.gaussian import Gaussian
 from npnsym.inputs.parity import ODD
 from npnsym.inputs.problem import Problem
-from npnsym.matrices import formulas
+from npnsym.matrices import formulas, integrals
 from npnsym.matrices.variables import FLOAT_DIGITS, ORDERS, Table, Variables, exactly
 from npnsym.verify.evaluation import estimate
 
@@ -21,6 +22,7 @@ from npnsym.verify.evaluation import estimate
 ABSOLUTE, RELATIVE = 5e-13, 5e-10
 REMAINDER_NOISE = 1e-14
 _TINY, _MANY_VARIABLES = 1e-3, 64  # where a short exact series saves finding the coefficients
+_LAST_RESORT = 5e-11
 _UNDERFLOW = 1e-310
 _BLOCK = 1 << 16  # values in one step, so that they stay in the cache
 _ENTRIES_PER_VARIABLE = 3  # past which precise coefficients are cheaper than precise entries
@@ -29,6 +31,19 @@ _ENTRIES_PER_VARIABLE = 3  # past which precise coefficients are cheaper than pr
 def order_for(rho: float, most: int) -> int:
     """An order at which the series has converged for any f."""
     return min(most, 3 + int(log(0.1 * ABSOLUTE) / log(min(max(rho, 1e-20), 0.999))))
+
+
+def remainders(coefficients: Array, tabulated: Array) -> Array:
+    """For each row and order, the squares of the coefficients past it, added up.
+
+    Parseval's identity gives that only down to rounding. Below, a marginal's own tail is trusted.
+    """
+    squares = coefficients**2
+    left = np.maximum(1 - np.cumsum(squares, axis=1), 0) + REMAINDER_NOISE
+    tails = np.cumsum(squares[:, ::-1], axis=1)[:, ::-1] + 10 * squares[:, -4:].sum(axis=1)[:, None]
+    return np.where(
+        (tabulated & (left[:, -1] < 10 * REMAINDER_NOISE))[:, None], np.minimum(left, tails), left
+    )
 
 
 def covariances(variables: Variables, i: Array, j: Array, cov: Array) -> Array:
@@ -64,6 +79,8 @@ class _Entries:
         self._plain()
         self._by_formula(self._open)
         for order in ORDERS[1:]:
+            if order == ORDERS[3]:
+                self._by_integration()
             if self._open.any():
                 hopeful = (
                     self._open
@@ -120,11 +137,19 @@ class _Entries:
         np.multiply.accumulate(powers, axis=1, out=powers)
         values = np.einsum("ek,ek,ek->e", a, b, powers)
         left = [np.maximum(1 - np.einsum("ek,ek->e", c, c), 0) + REMAINDER_NOISE for c in (a, b)]
+        loose = self._variables.tabulated[i] | self._variables.tabulated[j]
+        if loose.any():
+            left = [remainders(c, self._variables.tabulated[k])[:, -1] for c, k in ((a, i), (b, j))]
         tail = abs(powers[:, -1] * rho) * np.sqrt(left[0] * left[1])
         noises = table.noise[i, 1 : order + 1], table.noise[j, 1 : order + 1]
         spread = abs(a) * noises[1] + (abs(b) + noises[1]) * noises[0]
         noise = np.einsum("ek,ek->e", spread, abs(powers))
         good = self._accept(rows, values, tail + noise, 1.0)
+        # A marginal has no precise route to fall back on.
+        good |= loose & (
+            tail + noise <= (ABSOLUTE if order < ORDERS[-1] else _LAST_RESORT) * abs(rho)
+        )
+        self._open[rows[good]] = False
         self._values[rows[good]] = (values * deviation[i] * deviation[j])[good]
         return rows[~good & ~(noise < tail)]
 
@@ -153,6 +178,17 @@ class _Entries:
         good = self._accept(rows, values, errors, scale)
         self._values[rows[good]] = values[good]
 
+    def _by_integration(self) -> None:
+        """Near its bounds, a discrete marginal's series is useless and a rough one's slow."""
+        for row in np.flatnonzero(
+            self._open & (self._variables.tabulated[self._i] | self._variables.tabulated[self._j])
+        ):
+            value = integrals.covariance(
+                self._variables, self._i[row], self._j[row], self._rho[row]
+            )
+            if value is not None:
+                self._values[row], self._open[row] = value, False
+
     def _precisely(self) -> None:
         rows, known = np.flatnonzero(self._open), {}
         with Progress(len(rows), "entries") as progress:
@@ -167,7 +203,11 @@ class _Entries:
 
     def _one(self, i: int, j: int, end: int, cov: float) -> float:
         variables = self._variables
-        f, g = (variables.transforms[variables.kinds[k]] for k in (i, j))
+        if variables.tabulated[[i, j]].any():
+            raise PrecisionError(
+                "A marginal is too rough for a correlation this strong. Weaken it."
+            )
+        f, g = variables.expression(i), variables.expression(j)
         (var_i, mean_i), (var_j, mean_j) = variables.normal(i), variables.normal(j)
         exact = end * sp.sqrt(var_i * var_j) if end else exactly(cov)
         problem = Problem(f, g, Gaussian(var_i, var_j, exact, mean_i, mean_j), {})

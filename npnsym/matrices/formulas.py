@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from functools import lru_cache
+from typing import Any
 
 import sympy as sp
 
@@ -19,14 +20,14 @@ SINGLE = (sigma_ii, mu_i)
 
 
 @lru_cache(maxsize=1024)
-def is_solvable(f: Transform, shifted: bool) -> bool:
+def is_solvable(f: Any, shifted: bool) -> bool:
     with suppress(InputError):
-        return bool(parts_of(f.expr, not shifted).rest == 0)
+        return isinstance(f, Transform) and parts_of(f.expr, not shifted).rest == 0
     return False
 
 
 @lru_cache(maxsize=1024)
-def covariance(f: Transform, g: Transform, shifted: bool, end: int = 0) -> sp.Expr | None:
+def covariance(f: Any, g: Any, shifted: bool, end: int = 0) -> sp.Expr | None:
     """tau in `PAIR`, if it has a closed form; at a correlation of `end`, if that is 1 or -1."""
     cov = end * sp.sqrt(sigma_ii * sigma_jj) if end else sigma_ij
     gaussian = Gaussian(sigma_ii, sigma_jj, cov, mu_i * int(shifted), mu_j * int(shifted))
@@ -38,7 +39,7 @@ def covariance(f: Transform, g: Transform, shifted: bool, end: int = 0) -> sp.Ex
 
 
 @lru_cache(maxsize=1024)
-def short_series(f: Transform, g: Transform, shifted: bool) -> sp.Expr | None:
+def short_series(f: Any, g: Any, shifted: bool) -> sp.Expr | None:
     """tau to the power `SHORT_ORDER` of the covariance, which does not cancel at a tiny one."""
     gaussian = Gaussian(sigma_ii, sigma_jj, sigma_ij, mu_i * int(shifted), mu_j * int(shifted))
     with suppress(InputError):

@@ -16,13 +16,15 @@ _LARGEST_UNTILED = 64
 _LARGEST_FILLED = 5000  # a sparse matrix that the means fill in
 
 
-def _variables(f: Any, given: Given, mean: Any, power: int) -> Variables:
-    return Variables(Checker(given), *numeric_transforms(f, given), float_means(mean, given), power)
+def variables_of(f: Any, given: Given, mean: Any, power: int) -> Variables:
+    """`power` is that of the highest moment which must exist."""
+    checker, means = Checker(given), float_means(mean, given)
+    return Variables(checker, *numeric_transforms(f, given, checker.var, means), means, power)
 
 
 @np.errstate(all="ignore")
 def means(f: Any, given: Given, mean: Any) -> Array:
-    variables = _variables(f, given, mean, 1)
+    variables = variables_of(f, given, mean, 1)
     if given.is_sparse:
         variables.checker.pairs()
     else:
@@ -33,15 +35,15 @@ def means(f: Any, given: Given, mean: Any) -> Array:
 @np.errstate(all="ignore")
 def slopes(f: Any, given: Given) -> Array:
     """E f' for each variable, from its first Hermite coefficient."""
-    variables = _variables(f, given, None, 2)
+    variables = variables_of(f, given, None, 2)
     table = variables.table(1, variables.checker.index)
-    variables.sharpen(table, np.flatnonzero(np.isnan(table.coefficients[:, 1])))
+    variables.sharpen(table, np.flatnonzero(np.isnan(table.coefficients[:, 1:3]).any(axis=1)))
     return table.coefficients[variables.twin, 1] * variables.deviation / variables.checker.scale
 
 
 @np.errstate(all="ignore")
 def moments(f: Any, given: Given, mean: Any, centred: bool) -> Any:
-    variables = _variables(f, given, mean, 2)
+    variables = variables_of(f, given, mean, 2)
     if given.size > _LARGEST_UNTILED and not given.is_sparse:
         result = tiles.covariance_matrix(variables)
     else:

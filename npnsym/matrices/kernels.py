@@ -88,7 +88,9 @@ class BySeries:
         table = variables.table(order, variables.checker.index)
         coefficients, noise = table.coefficients[variables.twin], table.noise.max(axis=1)
         # A variable with no usable row gets zeros, which puts all of its entries in doubt.
-        usable = ~np.isnan(coefficients[:, 1]) & (noise[variables.twin] < 0.1 * ABSOLUTE)
+        usable = ~np.isnan(coefficients[:, 1:3]).any(axis=1) & (
+            noise[variables.twin] < 0.1 * ABSOLUTE
+        )
         coefficients[~usable] = 0
         summed = np.cumsum(coefficients[usable & variables.varying] ** 2, axis=1)
         remainders = 1 - summed.min(axis=0, initial=2).clip(max=1) + REMAINDER_NOISE

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import sympy as sp
@@ -12,15 +12,17 @@ from npnsym.arithmetic import balls
 from npnsym.arithmetic.program import constant
 from npnsym.codegen.digits import to_float
 from npnsym.display.progress import Progress
-from npnsym.errors import PrecisionError
+from npnsym.errors import InputError, PrecisionError
 from npnsym.floats import bounded
 from npnsym.floats.compiled import Array
-from npnsym.floats.hermite import expand
+from npnsym.floats.hermite import Expansion, Sampler, expand
+from npnsym.floats.tabulated import Tabulated
 from npnsym.inputs.gaussian import Gaussian, Normal
 from npnsym.inputs.parity import EVEN, ODD
 from npnsym.inputs.problem import Problem
 from npnsym.inputs.transform import Transform
 from npnsym.matrices import formulas
+from npnsym.matrices.containers import Numeric
 from npnsym.matrices.validation import Checker
 from npnsym.precise import backend
 from npnsym.symbols import sigma_ii, x
@@ -53,11 +55,17 @@ def _has_conditions(f: Transform, power: int) -> bool:
     return bool(f.require_moment(power, Normal(sigma_ii, sp.S.Zero)) is not sp.true)
 
 
+def _expansion(f: Numeric, scale: Array, mean: Array, order: int) -> Expansion:
+    if isinstance(f, Tabulated):
+        return f.expansion(scale, mean, order)
+    return expand(Sampler.of(f), scale, mean, order)
+
+
 class Variables:
     def __init__(
         self,
         checker: Checker,
-        transforms: Sequence[Transform],
+        transforms: Sequence[Numeric],
         kinds: Array,
         mean: Array,
         power: int,
@@ -68,18 +76,28 @@ class Variables:
         self._tables: dict[int, Table] = {}
         # The mean and the standard deviation of each Y_i; NaN until known.
         self._known = np.full((2, len(mean)), np.nan)
-        self.varying = (self.var > 0) & np.array([f.expr.has_free(x) for f in transforms])[kinds]
+        self.tabulated = np.array([isinstance(f, Tabulated) for f in transforms])[kinds]
+        moving = [isinstance(f, Tabulated) or f.expr.has_free(x) for f in transforms]
+        self.varying = (self.var > 0) & np.array(moving)[kinds]
         self._known[1, ~self.varying] = 0
-        for f, rows in self.by_transform(np.flatnonzero(self.varying)):
+        for f, rows in self.by_transform(np.flatnonzero(self.varying & ~self.tabulated)):
             widest = int(rows[np.argmax(self.var[rows])])
             with self.given.naming(widest, widest):
                 if _has_conditions(f, power):
                     f.require_moment(power, self.normal(widest))
 
+    def expression(self, i: int) -> Transform:
+        f = self.transforms[self.kinds[i]]
+        if not isinstance(f, Tabulated):
+            return f
+        if f.exact is None:
+            raise InputError(f"{f.name} is float64 only, so it has no more digits. Leave out dps.")
+        return f.exact
+
     def normal(self, i: int) -> Normal:
         return Normal(exactly(self.var[i]), exactly(self.mean[i]))
 
-    def by_transform(self, rows: Array) -> Iterator[tuple[Transform, Array]]:
+    def by_transform(self, rows: Array) -> Iterator[tuple[Any, Array]]:
         if len(self.transforms) == 1:
             yield from [(self.transforms[0], rows)] if len(rows) else []
             return
@@ -89,7 +107,12 @@ class Variables:
 
     @cached_property
     def parity(self) -> Array:
-        parities = np.array([f.symmetry(sp.S.Zero).parity for f in self.transforms])
+        parities = np.array(
+            [
+                0 if isinstance(f, Tabulated) else f.symmetry(sp.S.Zero).parity
+                for f in self.transforms
+            ]
+        )
         return np.where(self.mean == 0, parities[self.kinds], 0)
 
     @cached_property
@@ -116,7 +139,7 @@ class Variables:
         wanted = np.zeros(len(self.var), dtype=bool)
         wanted[twins] = True
         for f, own in self.by_transform(np.flatnonzero(wanted & ~table.filled)):
-            found = expand(f, self.checker.scale[own], self.mean[own], order)
+            found = _expansion(f, self.checker.scale[own], self.mean[own], order)
             self._fill(table, own, found.coefficients, found.noise)
             self._known[:, own] = np.where(
                 np.isnan(self._known[:, own]), found[:2], self._known[:, own]
@@ -124,7 +147,7 @@ class Variables:
         return table
 
     def _fill(self, table: Table, rows: Array, coefficients: Array, noise: Array) -> None:
-        for column in (coefficients, noise):
+        for column in (coefficients, noise) if self.parity[rows].any() else ():
             column[self.parity[rows] == ODD, 0::2] = 0
             column[self.parity[rows] == EVEN, 1::2] = 0
         table.coefficients[rows], table.noise[rows], table.filled[rows] = coefficients, noise, True
@@ -132,8 +155,8 @@ class Variables:
     def sharpen(self, table: Table, rows: Array) -> None:
         """Find these variables' coefficients at high precision, where floats fell short."""
         with Progress(len(rows), "variables") as progress:
-            for i in rows:
-                f = self.transforms[self.kinds[i]]
+            for i in self.twin[rows[~self.tabulated[rows]]]:
+                f = self.expression(i)
                 try:
                     values, error = backend.standardised_coefficients(
                         f, self.normal(i), table.order
@@ -179,7 +202,7 @@ class Variables:
                 values[rows[good]] = np.sqrt(found[good]) if which else found[good]
         missing = firsts[np.isnan(values[firsts])]
         if len(missing):
-            self.table(ORDERS[0], missing)
+            self.table(ORDERS[int(self.tabulated.any())], missing)
             missing = missing[np.isnan(values[missing])]
         with Progress(len(missing), "variables") as progress:
             for i in missing:
@@ -189,6 +212,8 @@ class Variables:
 
     def _precisely(self, i: int, which: int) -> float:
         f = self.transforms[self.kinds[i]]
+        if isinstance(f, Tabulated):  # of a constant
+            return float(f(self.mean[i : i + 1])[0])
         problem = Problem(f, f, Gaussian.twice(self.normal(i)), {})
         with self.given.naming(i, i):
             if not self.varying[i]:

@@ -24,7 +24,7 @@ class Options(NamedTuple):
 
 
 def read_options(dps: Any, method: Any, order: Any) -> Options:
-    method = _one_of(method, METHODS, "method")
+    method = one_of(method, METHODS, "method")
     if order is not None:
         if method in ("closed", "quadrature"):
             raise InputError(f"method={method!r} has no order. Choose one of {', '.join(SERIES)}.")
@@ -36,7 +36,7 @@ def read_options(dps: Any, method: Any, order: Any) -> Options:
 
 
 def read_quantity(quantity: Any) -> str:
-    return _one_of("lam" if quantity == "lambda" else quantity, QUANTITIES, "quantity")
+    return one_of("lam" if quantity == "lambda" else quantity, QUANTITIES, "quantity")
 
 
 def read_problem(f: Any, g: Any, cov: Any, mean: Any, quantity: str | None) -> Problem:
@@ -53,7 +53,7 @@ def _is_array(value: Any) -> bool:
     return isinstance(value, list | tuple) or bool(getattr(value, "shape", ()))
 
 
-def _one_of(value: Any, choices: tuple[str, ...], name: str) -> str:
+def one_of(value: Any, choices: tuple[str, ...], name: str) -> str:
     if not isinstance(value, str) or value.lower() not in choices:
         raise InputError(f"{name} is {brief(repr(value))}. Choose one of {', '.join(choices)}.")
     return value.lower()

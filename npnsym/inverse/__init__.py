@@ -1,0 +1,1 @@
+"""From a target for Y back to the Gaussian that gives it."""

@@ -1,0 +1,152 @@
+"""For one pair: the range of its correlation, and the Gaussian correlation that gives a target."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from math import ceil
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from npnsym.arithmetic.context import exclusive, working
+from npnsym.codegen.digits import value_of
+from npnsym.errors import InputError, brief
+from npnsym.floats.compiled import Array
+from npnsym.inputs import limits
+from npnsym.inputs.forms import read_expression, read_integer
+from npnsym.inputs.gaussian import Gaussian, Normal
+from npnsym.inputs.problem import two
+from npnsym.inverse.pairs import FloatPairs, PrecisePairs
+from npnsym.inverse.solving import Solver
+from npnsym.matrices.containers import Given
+from npnsym.matrices.in_floats import variables_of
+from npnsym.verify.evaluation import as_mpf
+
+_GUARD_DIGITS = 12
+_FIRST, _SECOND = np.array([0]), np.array([1])
+
+
+class Numbers:
+    """Floats, or with `dps` the numbers of a private mpmath context."""
+
+    def __init__(self, dps: int | None, ctx: Any) -> None:
+        self.dps, self.ctx = dps, ctx
+
+    def read(self, values: Any, name: str) -> Array:
+        array = np.asarray(values)
+        if array.dtype.kind in "fiu" and self.dps is None:
+            if not np.isfinite(array).all():
+                raise InputError(
+                    f"{name} holds {array[~np.isfinite(array)][0]}. Give finite numbers."
+                )
+            return array.astype(float)
+        array = array if array.dtype.kind == "f" else np.asarray(values, dtype=object)
+        return np.array([self._number(value, name) for value in array.flat]).reshape(array.shape)
+
+    def _number(self, value: Any, name: str) -> Any:
+        exact = read_expression(value, {}, name)
+        if not (exact.is_number and exact.is_real):
+            raise InputError(
+                f"{name} is {brief(exact)}. Give a real number; inverse_tau takes symbols."
+            )
+        return self.ctx.make_mpf(value_of(exact, self.ctx.prec)[0]) if self.dps else float(exact)
+
+    def scalar(self, value: Any) -> Any:
+        return as_mpf(self.ctx.convert(value)._mpf_) if self.dps else float(value)
+
+    def solver(
+        self, f: Any, given: Given, var: Any, mean: Any, place: Callable[[int, int], str]
+    ) -> Solver:
+        """For one variable at each variance and mean. `given` lends its labels."""
+        floats = Numbers(None, None)
+        diagonal = Given(
+            sparse.dia_array((floats.read(var, "var")[None], [0]), (len(var),) * 2),
+            "var",
+            given.labels,
+        )
+        variables = variables_of(f, diagonal, floats.read(mean, "mean"), 2)
+        if self.dps is None:
+            return Solver(FloatPairs(variables), self.scalar, place)
+        normals = [_exact(*pair) for pair in zip(var, mean)]
+        for i in range(len(normals)):
+            variables.expression(i)
+        return Solver(PrecisePairs(variables, normals, self.dps, self.ctx), self.scalar, place)
+
+
+def _exact(var: Any, mean: Any) -> Normal:
+    normal = Normal(read_expression(var, {}, "var"), read_expression(mean, {}, "mean"))
+    return Gaussian.twice(normal).validated().first
+
+
+@contextmanager
+def numbers_at(dps: Any) -> Iterator[Numbers]:
+    dps = None if dps is None else read_integer(dps, "dps", 1, limits.DPS)
+    with working(ceil(3.33 * ((dps or 17) + _GUARD_DIGITS))) as ctx, np.errstate(all="ignore"):
+        yield Numbers(dps, ctx)
+
+
+def _pair_solver(
+    numbers: Numbers, f: Any, g: Any, var: Sequence[Any], mean: Sequence[Any]
+) -> Solver:
+    """The first half of the variables take f, and the second half g."""
+    each = [f] * (len(var) // 2) + [f if g is None else g] * (len(var) // 2)
+    return numbers.solver(each, Given(np.zeros((0, 0)), ""), var, mean, lambda *_: "The target")
+
+
+@exclusive
+def correlation_range(
+    f: Any, g: Any = None, *, var: Any = (1, 1), mean: Any = None, dps: int | None = None
+) -> tuple[Any, Any]:
+    """The least and the greatest correlation that f(X_i) and g(X_j) can have.
+
+    >>> [round(bound, 6) for bound in correlation_range("exp(x)", "exp(2x)")]
+    [-0.0901, 0.665755]
+    """
+    with numbers_at(dps) as numbers:
+        solver = _pair_solver(
+            numbers, f, g, two(var, "var"), (0, 0) if mean is None else two(mean, "mean")
+        )
+        solver.latent(_FIRST, _SECOND, numbers.read([0], "target"))
+        return solver.bounds(solver.profiles(_FIRST, _SECOND)[0][1])
+
+
+@exclusive
+def latent_rho(
+    f: Any,
+    g: Any = None,
+    *,
+    target: Any,
+    var: Any = (1, 1),
+    mean: Any = None,
+    dps: int | None = None,
+) -> Any:
+    """The Gaussian correlation at which f(X_i) and g(X_j) have the Pearson correlation `target`.
+
+    Of several, it is the one nearest 0, and the positive one on a tie. `target`, the two variances
+    and the two means broadcast against each other.
+
+    >>> round(latent_rho("exp(4x/5)", target=0.7), 12)
+    0.761043113842
+    >>> latent_rho("sign(x)", target=[0, 1 / 3, -1]).round(12)
+    array([ 0. ,  0.5, -1. ])
+    """
+    with numbers_at(dps) as numbers:
+        targets = numbers.read(target, "target")
+        given = [*two(var, "var"), *((0, 0) if mean is None else two(mean, "mean"))]
+        try:
+            laws = np.broadcast_arrays(*(np.asarray(part, dtype=object) for part in given))
+            targets, i = np.broadcast_arrays(
+                targets, np.arange(laws[0].size).reshape(laws[0].shape)
+            )
+        except ValueError:
+            raise InputError(
+                "target, var and mean have shapes that do not broadcast. Match them."
+            ) from None
+        variances, means = ([*laws[k].flat, *laws[k + 1].flat] for k in (0, 2))
+        solver = _pair_solver(numbers, f, g, variances, means)
+        found = solver.latent(i.reshape(-1), i.reshape(-1) + laws[0].size, targets.reshape(-1))
+        if targets.ndim == 0:
+            return numbers.scalar(found[0])
+        return (np.array([*map(numbers.scalar, found)]) if numbers.dps else found).reshape(
+            targets.shape
+        )

@@ -1,0 +1,58 @@
+"""The Gaussian covariance as a formula in the target."""
+
+from typing import Any
+
+import sympy as sp
+
+from npnsym.arithmetic.context import exclusive
+from npnsym.errors import InputError, UnattainableError, brief
+from npnsym.inputs.forms import read_expression
+from npnsym.inputs.inversion import peeled
+from npnsym.inputs.problem import read_pair, two
+from npnsym.inverse.correlation import correlation_range
+from npnsym.symbolic.closed_forms import closed_form
+from npnsym.symbolic.moments import variance
+from npnsym.symbols import sigma_ij
+
+_DPS = 20
+
+
+@exclusive
+def inverse_tau(
+    f: Any, g: Any = None, *, target: Any, var: Any = (1, 1), mean: Any = None
+) -> sp.Expr:
+    """sigma_ij as a formula in `target`, the covariance of f(X_i) and g(X_j).
+
+    Where tau is even in sigma_ij, the positive solution is given.
+
+    >>> inverse_tau("sign(x)", target="t")
+    sin(pi*t/2)
+    >>> inverse_tau("exp(x)", target="t")
+    log(t*exp(-1) + 1)
+    """
+    var_i, var_j = two(var, "var")
+    problem = read_pair(f, g, [[var_i, sigma_ij], [sigma_ij, var_j]], mean)
+    wanted = read_expression(
+        target, {s.name: problem.restore(s) for s in problem.free_symbols - {sigma_ij}}, "target"
+    )
+    tau = closed_form("tau", problem)
+    if not tau.has(sigma_ij):
+        raise InputError(f"tau is {brief(tau)} whatever sigma_ij is, so it has no inverse.")
+    slope = tau.diff(sigma_ij)
+    solution = peeled(tau, sigma_ij, wanted, even=True) if slope.has(sigma_ij) else wanted / slope
+    if solution is None:
+        raise InputError(f"No formula inverts tau = {brief(tau)}. Use latent_rho for a number.")
+    if wanted.is_number and problem.free_symbols == {sigma_ij}:
+        scale = sp.sqrt(
+            variance(problem.f, problem.gaussian.first)
+            * variance(problem.g, problem.gaussian.second)
+        )
+        ends = correlation_range(f, g, var=var, mean=mean, dps=_DPS)
+        least, most = (float(end) * float(scale) for end in ends)
+        if not least * (1 + 1e-14) <= float(wanted) <= most * (1 + 1e-14):
+            raise UnattainableError(
+                f"The target is {brief(wanted)}, but this pair's covariance lies in "
+                f"[{least:.15g}, {most:.15g}]. Choose a target within those bounds.",
+                (least, most),
+            )
+    return problem.restore(solution)

@@ -1,0 +1,1 @@
+"""The nonparanormal distribution, and learning it from data."""

@@ -1,0 +1,125 @@
+"""How one variable Y is tied to its Gaussian X: by a transform, a gaussianizer or a marginal."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from npnsym.errors import InputError, brief
+from npnsym.floats.compiled import Array
+from npnsym.floats.marginal import Marginal
+from npnsym.floats.tabulated import Tabulated
+from npnsym.inputs.problem import read_function
+from npnsym.inputs.transform import Transform, transform_of
+from npnsym.model.monotone import curve_of
+from npnsym.symbols import x
+
+_LOG_ROOT_TWO_PI = np.log(2 * np.pi) / 2
+
+
+class ByTransform:
+    """Y = f(X)."""
+
+    def __init__(self, f: Transform) -> None:
+        self._f = f
+
+    @property
+    def transform(self) -> Any:
+        """For the moments."""
+        return self._f
+
+    @property
+    def flaw(self) -> str | None:
+        """Why Y has no density, if it has none."""
+        return curve_of(self._f.expr).flaw
+
+    def forward(self, points: Array) -> Array:
+        return np.broadcast_to(curve_of(self._f.expr).function(points), points.shape)
+
+    def backward(self, y: Array) -> tuple[Array, Array]:
+        """X and log|dX/dY|. X is NaN outside the support."""
+        curve = curve_of(self._f.expr)
+        points = curve.inverse(y)
+        return points, -curve.log_slope(points)
+
+    def formula(self, y: sp.Symbol) -> tuple[sp.Expr, tuple[float, float]]:
+        """X in terms of Y, and Y's support."""
+        curve = curve_of(self._f.expr)
+        if curve.inverse_expr is None:
+            raise InputError(f"No formula inverts {brief(self._f.expr)}. Use pdf or logpdf.")
+        return curve.inverse_expr.xreplace({x: y}), curve.range
+
+
+class ByGaussianizer:
+    """h(Y) = X. h must be monotone, and take every real value."""
+
+    flaw = None
+
+    def __init__(self, h: sp.Expr) -> None:
+        self._h, curve = h, curve_of(h)
+        if curve.flaw or np.isfinite(curve.range).any():
+            reason = curve.flaw or f"{brief(h)} takes values only in {curve.range}"
+            raise InputError(f"A gaussianizer must be one to one onto the real line, but {reason}.")
+
+    @cached_property
+    def transform(self) -> Any:
+        curve = curve_of(self._h)
+        if curve.inverse_expr is None:
+            return Tabulated(curve.inverse, f"The inverse of {brief(self._h)}")
+        return transform_of(curve.inverse_expr)
+
+    def forward(self, points: Array) -> Array:
+        return curve_of(self._h).inverse(points)
+
+    def backward(self, y: Array) -> tuple[Array, Array]:
+        curve = curve_of(self._h)
+        return np.array(curve.function(y), dtype=float), curve.log_slope(y)
+
+    def formula(self, y: sp.Symbol) -> tuple[sp.Expr, tuple[float, float]]:
+        inverse = curve_of(self._h).inverse_expr
+        if (
+            inverse is None
+            and not np.isfinite(self.backward(np.array([-1e3, -1e-9, 1e-9, 1e3]))[0]).all()
+        ):
+            raise InputError(
+                f"No formula gives the support under {brief(self._h)}. Use pdf or logpdf."
+            )
+        return self._h.xreplace({x: y}), (-np.inf, np.inf) if inverse is None else curve_of(
+            inverse
+        ).range
+
+
+class ByMarginal:
+    """Y is a SciPy distribution's quantile at Phi(X)."""
+
+    def __init__(self, marginal: Marginal) -> None:
+        self._marginal = marginal
+        self.flaw = f"{marginal.name} is discrete" if marginal.is_discrete else None
+
+    @property
+    def transform(self) -> Any:
+        return self._marginal.transform
+
+    def forward(self, points: Array) -> Array:
+        exact = None if self._marginal.is_discrete else self._marginal.expr
+        return self._marginal(points) if exact is None else curve_of(exact).function(points)
+
+    def backward(self, y: Array) -> tuple[Array, Array]:
+        points = self._marginal.scores(y)
+        return points, self._marginal.distribution.logpdf(y) + points**2 / 2 + _LOG_ROOT_TWO_PI
+
+    def formula(self, y: sp.Symbol) -> tuple[sp.Expr, tuple[float, float]]:
+        return ByTransform(transform_of(self._marginal(x))).formula(y)
+
+
+Link = ByTransform | ByGaussianizer | ByMarginal
+
+
+def read_link(value: Any, is_gaussianizer: bool) -> Link:
+    if isinstance(value, Marginal) and not is_gaussianizer:
+        return ByMarginal(value)
+    expr = read_function(value)
+    if expr.free_symbols - {x}:
+        raise InputError(f"{brief(expr)} has a symbol besides its variable. Give that a value.")
+    return ByGaussianizer(expr) if is_gaussianizer else ByTransform(transform_of(expr))

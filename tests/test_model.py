@@ -1,0 +1,172 @@
+import numpy as np
+import pandas as pd
+import pytest
+import sympy as sp
+from scipy import integrate, stats
+
+import npnsym as ns
+
+COV = np.array([[0.5, 0.3], [0.3, 0.8]])
+MEAN = np.array([0.2, -0.4])
+POINTS = np.array([[0.5, 1.5], [2.0, 0.1], [0.9, 0.7]])
+LINKS = [
+    {"transform": "exp(x)"},
+    {"transform": "exp(-x)"},
+    {"transform": "x + x^3"},
+    {"transform": "x + tanh(x)"},
+    {"transform": "Phi(x)"},
+    {"transform": "elu(x)"},
+    {"transform": "leaky_relu(x, 1/5)"},
+    {"transform": ["sinh(x)", "sigmoid(x)"]},
+    {"gaussianizer": "log(y)"},
+    {"gaussianizer": "y + y^3"},
+    {"gaussianizer": "signed_power(y, 2)"},
+    {"gaussianizer": "-log(y/(1 - y))"},
+    {"gaussianizer": "log(y) - log(1 - y)"},
+    {"gaussianizer": "y + log(y)"},
+]
+
+
+def model_of(**link):
+    return ns.Nonparanormal(latent_cov=COV, latent_mean=MEAN, **link)
+
+
+def assert_moments_match(model, count=200_000):
+    sample = np.asarray(model.rvs(count, rng=1))
+    centred = sample - np.asarray(model.mean())
+    assert (abs(centred.mean(axis=0)) < 5 * centred.std(axis=0) / count**0.5).all()
+    products = centred[:, :, None] * centred[:, None, :]
+    gap = abs(products.mean(axis=0) - np.asarray(model.cov()))
+    assert (gap < 5 * products.std(axis=0) / count**0.5).all()
+
+
+def assert_sample_matches_density(single, sample):
+    cuts = np.quantile(sample, [0.05, 0.35, 0.65, 0.95])
+    grids = np.linspace(cuts[:-1], cuts[1:], 2001)
+    masses = integrate.trapezoid(single.pdf(grids[..., None]), grids, axis=0)
+    assert masses == pytest.approx(0.3, abs=3 / len(sample) ** 0.5)
+
+
+def test_normal_and_lognormal_densities_are_scipys():
+    normal = stats.multivariate_normal(MEAN, COV)
+    assert model_of(transform="x").logpdf(POINTS) == pytest.approx(normal.logpdf(POINTS))
+    expected = normal.pdf(np.log(POINTS)) / POINTS.prod(axis=1)
+    assert model_of(transform="exp(x)").pdf(POINTS) == pytest.approx(expected)
+    assert model_of(gaussianizer="log(y)").pdf(POINTS) == pytest.approx(expected)
+    first = model_of(transform="exp(x)").marginal([0]).pdf(POINTS[:, :1])
+    assert first == pytest.approx(stats.lognorm(0.5**0.5, scale=np.exp(0.2)).pdf(POINTS[:, 0]))
+
+
+@pytest.mark.parametrize("f", ["x + x^3", "x + tanh(x)", "-sinh(x)", "asinh(x)"])
+def test_the_density_integrates_to_one(f):
+    t = np.linspace(-6, 6, 801)
+    points = np.stack(np.meshgrid(np.sinh(t), np.sinh(t)), axis=-1)
+    total = np.cosh(t) @ model_of(transform=f).pdf(points) @ np.cosh(t) * (t[1] - t[0]) ** 2
+    assert total == pytest.approx(1, abs=1e-8)
+
+
+@pytest.mark.parametrize("link", LINKS, ids=str)
+def test_samples_match_the_moments_and_the_density(link):
+    model = model_of(**link)
+    assert_moments_match(model)
+    assert_sample_matches_density(model.marginal([1]), model.rvs(100_000, rng=2)[:, 1])
+
+
+@pytest.mark.parametrize("link", LINKS, ids=str)
+def test_conditioning_divides_the_joint_density_by_the_marginal(link):
+    model = model_of(**link)
+    given, values = model.condition({0: 0.6}), np.array([[0.2], [0.5], [0.9]])
+    joint = model.pdf(np.column_stack([np.full(3, 0.6), values]))
+    assert given.pdf(values) == pytest.approx(joint / model.marginal([0]).pdf([0.6]))
+    assert_sample_matches_density(given, given.rvs(100_000, rng=3)[:, 0])
+
+
+@pytest.mark.parametrize(
+    "link",
+    [
+        {"transform": "exp(x)"},
+        {"transform": "x^3"},
+        {"transform": "Phi(x)"},
+        {"transform": "-sinh(x)"},
+        {"gaussianizer": "log(y)"},
+        {"gaussianizer": "y + y^3"},
+        {"gaussianizer": "signed_power(y, 1/2)"},
+    ],
+    ids=str,
+)
+def test_the_symbolic_density_is_the_numeric_one(link):
+    model, symbols = model_of(**link), sp.symbols("u v", real=True)
+    formula = model.density(symbols)
+    for point in ([0.3, 0.8], [-0.3, 0.8], [2.0, -1.5]):
+        assert float(formula.subs(dict(zip(symbols, point)))) == pytest.approx(model.pdf(point))
+
+
+def test_the_density_is_zero_outside_the_support():
+    outside = [[-1, 0.5], [0, 0.5], [0.5, 1], [0.5, 2], [np.inf, 0.5]]
+    assert model_of(transform="Phi(x)").pdf(outside).tolist() == [0] * 5
+
+
+def test_a_function_that_is_not_monotone_has_moments_but_no_density():
+    model = model_of(transform="abs(x)")
+    assert_moments_match(model)
+    for call in (lambda: model.pdf([1, 1]), lambda: model.condition({0: 1}), model.density):
+        with pytest.raises(ns.InputError, match="not monotone"):
+            call()
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (model_of, "exactly one"),
+        (lambda: model_of(transform="x", gaussianizer="y"), "exactly one"),
+        (lambda: model_of(gaussianizer="tanh(y)"), "onto the real line"),
+        (lambda: model_of(gaussianizer="asin(y)"), "onto the real line"),
+        (lambda: model_of(transform="relu(x)").pdf([1, 1]), "constant on an interval"),
+        (lambda: model_of(transform="exp(x)").condition({0: -1}), "outside the support"),
+        (lambda: model_of(transform="x").marginal([2]), "no variable 2"),
+        (
+            lambda: ns.Nonparanormal(latent_cov=np.ones((2, 2)), transform="x").pdf([0, 0]),
+            "singular",
+        ),
+    ],
+)
+def test_refusals_name_the_cause(call, cause):
+    with pytest.raises(ns.InputError, match=cause):
+        call()
+
+
+def test_marginals_and_a_pearson_matrix():
+    target = np.array([[1, 0.5, -0.3], [0.5, 1, 0], [-0.3, 0, 1]])
+    laws = [stats.gamma(2), stats.poisson(3), stats.lognorm(0.5)]
+    model = ns.Nonparanormal.from_marginals(laws, correlation=target)
+    deviations = [law.std() for law in laws]
+    assert model.cov() == pytest.approx(target * np.outer(deviations, deviations), abs=1e-10)
+    assert_moments_match(model)
+    assert model.marginal([0]).pdf([1.5]) == pytest.approx(laws[0].pdf(1.5))
+    assert_moments_match(model.condition({0: 4}))
+    with pytest.raises(ns.InputError, match="discrete"):
+        model.pdf([1, 1, 1])
+
+
+def test_a_multimodal_marginal():
+    modes = stats.Mixture([stats.Normal(mu=-3), stats.Normal(mu=2, sigma=0.5)], weights=[0.4, 0.6])
+    model = ns.Nonparanormal.from_marginals(
+        [modes, stats.norm()], latent_precision=[[2, 1], [1, 2]]
+    )
+    assert model.latent_cov == pytest.approx(np.array([[1, -0.5], [-0.5, 1]]))
+    assert model.marginal([0]).pdf([[-3], [0], [2]]) == pytest.approx(modes.pdf([-3, 0, 2]))
+    assert_moments_match(model, 20_000)
+
+
+def test_labels_name_the_variables():
+    model = ns.Nonparanormal(latent_cov=pd.DataFrame(COV, ["a", "b"], ["a", "b"]), transform="x^3")
+    assert model.condition({"a": 1}).rvs(2, rng=0).columns.tolist() == ["b"]
+    assert model.pdf(pd.DataFrame({"b": [2.0], "a": [1.0]})) == pytest.approx([model.pdf([1, 2])])
+
+
+def test_the_plot_has_contours_a_marginal_and_a_transformation():
+    contours, marginal, link, _ = model_of(transform="exp(x)").plot().axes
+    assert contours.collections
+    y, height = marginal.lines[0].get_data()
+    assert height == pytest.approx(stats.lognorm(0.5**0.5, scale=np.exp(0.2)).pdf(y))
+    assert link.lines[0].get_ydata() == pytest.approx(np.log(y))
