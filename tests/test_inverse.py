@@ -89,8 +89,8 @@ def test_forty_digits(f, g, target):
 
 
 def test_uniform_and_lognormal_reference_values():
-    assert ns.latent_rho("Phi(x)", target=0.9999) == pytest.approx(
-        0.99988973605855611594, abs=1e-13
+    assert ns.latent_rho("Phi(x)", target=0.99988973605855611594) == pytest.approx(
+        0.9999, abs=1e-13
     )
     assert ns.latent_rho("exp(4x/5)", target=0.7) == pytest.approx(
         0.76104311384196405984, abs=1e-13

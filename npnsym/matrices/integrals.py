@@ -7,7 +7,7 @@ import numpy as np
 from npnsym.floats.compiled import Array
 from npnsym.floats.hermite import Sampler
 from npnsym.floats.tabulated import Staircase, Tabulated
-from npnsym.matrices.variables import Variables
+from npnsym.matrices.variables import ORDERS, Variables
 
 _RADIUS = 14
 _GRADING = np.array([0, *(side * 0.5**k for k in range(1, 45) for side in (-1, 1))])
@@ -21,8 +21,8 @@ def covariance(variables: Variables, i: int, j: int, rho: float) -> float | None
             function, kinks = _standardised(variables, other)
             cuts = [kinks, np.arange(-_RADIUS, _RADIUS, 0.125)]
             if not isinstance(variables.transforms[variables.kinds[other]], Staircase):
-                if not len(kinks):
-                    return None
+                if not len(kinks) and not _is_gentle(variables, other):
+                    break
                 cuts.append((kinks[:, None] + _GRADING).reshape(-1))
             law = variables.checker.scale[own], variables.mean[own]
             return (
@@ -37,6 +37,12 @@ def covariance(variables: Variables, i: int, j: int, rho: float) -> float | None
     )
     (deviation,) = total.expansion(np.ones(1), np.zeros(1), 16).deviation
     return float((deviation**2 - 5) / 4 * variables.deviation[i] * variables.deviation[j])
+
+
+def _is_gentle(variables: Variables, i: int) -> bool:
+    """Whether a short series holds all of it, so that fixed panels resolve it."""
+    coefficients = variables.table(ORDERS[2], np.array([i])).coefficients[variables.twin[i]]
+    return bool(1 - coefficients @ coefficients < 1e-12)
 
 
 def _standardised(variables: Variables, i: int) -> tuple[Callable[[Array], Array], Array]:

@@ -19,6 +19,7 @@ def formula(links: Sequence[Link], latent: Latent, symbols: Sequence[sp.Symbol])
     cov, scores, stretches, inside = sp.Matrix(exact(latent.cov)), [], [], []
     for link, y, mean in zip(links, symbols, exact(latent.mean)):
         h, (least, most) = link.formula(x)
+        h = h.replace(sp.erfcinv, lambda u: sp.erfinv(1 - u))  # SymPy cannot evaluate erfcinv
         within = sp.Dummy(real=True, nonzero=True, positive=True if least >= 0 else None)
         scores.append(h.xreplace({x: y}) - mean)
         stretches.append(abs(sp.powsimp(slope(h).xreplace({x: within}))).xreplace({within: y}))
