@@ -77,7 +77,7 @@ class Structure:
 
     def latex(self) -> str:
         """The verdict, the constants and the errors; and the matrices, up to 10 x 10."""
-        rows = [f"&{text(line)}" for verdict in self._verdicts() for line in wrap(verdict, 64)]
+        rows = [f"&{text(line)}" for verdict in self._verdicts() for line in wrap(verdict, 72)]
         named = {
             r"\kappa": self.kappa,
             r"\lambda": self.lam,

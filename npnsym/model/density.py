@@ -22,7 +22,8 @@ def formula(links: Sequence[Link], latent: Latent, symbols: Sequence[sp.Symbol])
         h = h.replace(sp.erfcinv, lambda u: sp.erfinv(1 - u))  # SymPy cannot evaluate erfcinv
         within = sp.Dummy(real=True, nonzero=True, positive=True if least >= 0 else None)
         scores.append(h.xreplace({x: y}) - mean)
-        stretches.append(abs(sp.powsimp(slope(h).xreplace({x: within}))).xreplace({within: y}))
+        stretch = slope(h).xreplace({x: within}).subs(abs(within) * sp.sign(within), within)
+        stretches.append(abs(sp.powsimp(stretch)).xreplace({within: y}))
         ends = ((sp.Gt, least), (sp.Lt, most))
         inside += [
             side(y, sp.nsimplify(end, [sp.pi], 1e-15)) for side, end in ends if isfinite(end)
@@ -32,6 +33,7 @@ def formula(links: Sequence[Link], latent: Latent, symbols: Sequence[sp.Symbol])
     quadratic = sp.Add(
         *((1 + (i != j)) * precision[i, j] * scores[i] * scores[j] for i, j in pairs)
     )
+    quadratic = quadratic.xreplace({sp.sign(y) ** 2: 1 for y in symbols})
     value = (
         sp.Mul(*stretches) * sp.exp(-quadratic / 2) / sp.sqrt((2 * sp.pi) ** len(links) * cov.det())
     )
