@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import linalg, stats
 
 import npnsym as ns
 
@@ -65,3 +65,29 @@ def test_a_failed_solver_is_an_error(monkeypatch, alpha):
     monkeypatch.setattr("sklearn.covariance.graphical_lasso", fail)
     with pytest.raises(ns.PrecisionError, match="graphical lasso"):
         ns.learn_graph(chain_sample(4, 200, "x", 0), alpha=alpha)
+
+
+def test_a_strong_block_does_not_hide_a_weak_one():
+    strong = 0.95 ** abs(np.subtract.outer(range(10), range(10)))
+    cov = linalg.block_diag(strong, np.linalg.inv(ns.graphs.chain(10, 0.4)))
+    data = ns.Nonparanormal(latent_cov=cov, transform="x").rvs(2000, rng=0)
+    assert {(i, i + 1) for i in range(10, 19)} <= set(ns.learn_graph(data).edges)
+
+
+def test_the_model_keeps_ties_caps_and_long_tails():
+    rng = np.random.default_rng(0)
+    z = rng.standard_normal((4, 2000))
+    columns = (
+        np.minimum(z[0], 0.3),
+        np.exp(z[1]),
+        (100 + z[2]) * (z[3] > -1.9),
+        rng.poisson(200, 2000),
+    )
+    data = np.transpose(columns)
+    model = ns.learn_graph(data).model
+    assert (abs(model.mean() - data.mean(axis=0)) < 0.02 * data.std(axis=0)).all()
+    assert np.isfinite(model.marginal([1, 2, 3]).logpdf(data[:, 1:])).all()
+
+
+def test_two_samples_show_no_edges():
+    assert ns.learn_graph(np.random.default_rng(0).standard_normal((2, 6))).edges == []

@@ -16,6 +16,7 @@ LINKS = [
     {"transform": "x + tanh(x)"},
     {"transform": "Phi(x)"},
     {"transform": "elu(x)"},
+    {"transform": "x/sqrt(1 + x^2)"},
     {"transform": "leaky_relu(x, 1/5)"},
     {"transform": ["sinh(x)", "sigmoid(x)"]},
     {"gaussianizer": "log(y)"},
@@ -121,6 +122,8 @@ def test_a_function_that_is_not_monotone_has_moments_but_no_density():
         (lambda: model_of(transform="x", gaussianizer="y"), "exactly one"),
         (lambda: model_of(gaussianizer="tanh(y)"), "onto the real line"),
         (lambda: model_of(gaussianizer="asin(y)"), "onto the real line"),
+        (lambda: model_of(gaussianizer="y + sign(y)"), "jumps over"),
+        (lambda: model_of(transform="x").marginal([True, False]), "True or False"),
         (lambda: model_of(transform="relu(x)").pdf([1, 1]), "constant on an interval"),
         (lambda: model_of(transform="exp(x)").condition({0: -1}), "outside the support"),
         (lambda: model_of(transform="x").marginal([2]), "no variable 2"),
@@ -170,3 +173,60 @@ def test_the_plot_has_contours_a_marginal_and_a_transformation():
     y, height = marginal.lines[0].get_data()
     assert height == pytest.approx(stats.lognorm(0.5**0.5, scale=np.exp(0.2)).pdf(y))
     assert link.lines[0].get_ydata() == pytest.approx(np.log(y))
+
+
+def single(law):
+    return ns.Nonparanormal.from_marginals([law], latent_correlation=[[1]])
+
+
+@pytest.mark.parametrize(
+    "law",
+    [
+        stats.rv_discrete(values=([-1.3, 0.2, 0.7, 2.9], [0.2, 0.3, 0.4, 0.1])),
+        stats.rv_discrete(values=([0.1, 0.2, 0.7], [0.2, 0.3, 0.5]))(loc=1),
+        stats.poisson(3, loc=0.3),
+        stats.bernoulli(0.3, loc=0.4),
+        stats.bernoulli(1e-8),
+        stats.mielke(10.4, 4.6),
+        stats.fisk(3),
+        stats.burr(5, 2),
+        stats.rice(2),
+        stats.f(5, 9),
+        stats.invgauss(0.4),
+        stats.t(2.5),
+    ],
+)
+def test_awkward_marginals_keep_their_moments(law):
+    model = single(law)
+    assert [model.mean()[0], model.cov()[0, 0]] == pytest.approx([law.mean(), law.var()], rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("law", "y"),
+    [
+        (stats.rice(2), 11),
+        (stats.fisk(10), 50),
+        (stats.triang(0.3), 1 - 1e-9),
+        (stats.gamma(2), 1e-200),
+        (stats.norm(), 40),
+        (stats.weibull_min(5), 4),
+    ],
+)
+def test_a_far_tail_keeps_its_density(law, y):
+    assert single(law).logpdf([y]) == pytest.approx(law.logpdf(y))
+
+
+def test_a_far_tail_keeps_its_normal_score():
+    laws = [stats.fisk(10), stats.norm()]
+    model = ns.Nonparanormal.from_marginals(laws, latent_correlation=[[1, 0.5], [0.5, 1]])
+    score = stats.norm.isf(stats.logistic.sf(10 * np.log(50)))
+    assert model.condition({0: 50}).mean() == pytest.approx([score / 2], rel=1e-12)
+
+
+@pytest.mark.parametrize("link", [{"transform": "softplus(x)"}, {"gaussianizer": "log(e^y - 1)"}])
+def test_softplus_is_the_identity_on_the_right_and_exp_on_the_left(link):
+    def logpdf(mean, y):
+        return ns.Nonparanormal(latent_cov=[[1]], latent_mean=[mean], **link).logpdf([y])
+
+    assert logpdf(1000, 1001) == pytest.approx(stats.norm.logpdf(1))
+    assert logpdf(-39, 1e-17) == pytest.approx(stats.lognorm(1, scale=np.exp(-39)).logpdf(1e-17))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 from numpy.typing import NDArray
+from sympy.codegen.cfunctions import expm1
 from sympy.printing.numpy import SciPyPrinter
 
 from npnsym.special.gram import GramRoot
@@ -33,10 +34,13 @@ class _Printer(SciPyPrinter):
         return sorted(expr.args, key=lambda term: term.could_extract_minus_sign())
 
     def _print_log(self, expr: sp.log) -> str:
-        """Softplus neither overflows nor loses its left tail."""
+        """Softplus and its inverse neither overflow nor lose their left tails."""
         rest = expr.args[0] - 1
         if isinstance(rest, sp.exp):
             return f"{self._module_format('numpy.logaddexp')}(0, {self._print(rest.args[0])})"
+        if isinstance(rest + 2, sp.exp):
+            power = (rest + 2).args[0]
+            return f"({self._print(power + sp.log(-expm1(-power)))})"
         return f"{self._module_format('numpy.log')}({self._print(expr.args[0])})"
 
     def _print_erfinv(self, expr: sp.Function) -> str:

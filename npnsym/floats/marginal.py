@@ -9,16 +9,15 @@ import sympy as sp
 from scipy import special
 
 from npnsym.errors import DivergenceError, InputError, PrecisionError, brief
-from npnsym.floats import roots
 from npnsym.floats.compiled import Array
 from npnsym.floats.tabulated import Staircase, Tabulated
+from npnsym.floats.tails import Tail
 from npnsym.inputs import named
 from npnsym.inputs.forms import read_expression
 from npnsym.inputs.transform import Transform, transform_of
 from npnsym.symbols import x
 
-_FAR_TAIL = 1e-5
-_TAIL_METHODS = {-1: (("ppf", "icdf"), ("cdf", "cdf")), 1: (("isf", "iccdf"), ("sf", "ccdf"))}
+_LEAST_EXACT_CHANCE = 1e-6  # below which SymPy cannot place a Bernoulli's threshold
 _MOST_LEVELS = 2_000_000
 _NEW_STYLE_NAMES = {
     "Normal": "norm",
@@ -55,7 +54,7 @@ class Marginal:
                     f"{brief(repr(distribution))} is not a SciPy distribution with its parameters. "
                     "Give one such as scipy.stats.gamma(2)."
                 )
-            distribution = distribution if hasattr(distribution, "xk") else distribution()
+            distribution = distribution()
         self.distribution, self._family = distribution, getattr(distribution, "dist", distribution)
         kind = type(distribution).__name__
         self.name = _NEW_STYLE_NAMES.get(kind, kind) if self._is_new else str(self._family.name)
@@ -74,7 +73,7 @@ class Marginal:
     def require_variance(self) -> None:
         if np.isinf(self.support).any():
             variance = self.distribution.variance() if self._is_new else self.distribution.var()
-            if not np.isfinite(variance):
+            if not 0 <= variance < np.inf:
                 raise DivergenceError(
                     f"This {brief(self.name)} distribution has an infinite variance, and so no "
                     "covariance. Use one with a lighter tail."
@@ -98,7 +97,7 @@ class Marginal:
         values = {name: read_expression(v, {}, name) for name, v in self._parameters().items()}
         loc, scale = values.get("loc", 0), values.get("scale", 1)
         if self.is_discrete:
-            if values.get("n", 1) != 1 or values["p"] in (0, 1):
+            if values.get("n", 1) != 1 or min(values["p"], 1 - values["p"]) < _LEAST_EXACT_CHANCE:
                 return None
             return loc + sp.Heaviside(x - sp.sqrt(2) * sp.erfinv(1 - 2 * values["p"]))
         if self.name == "lognorm":
@@ -126,70 +125,61 @@ class Marginal:
 
     @cached_property
     def tabulated(self) -> Tabulated:
+        if not self._is_new and (loc := self._parameters().get("loc")):
+            return Marginal(self._family(**self._parameters() | {"loc": 0})).tabulated.moved(
+                float(loc)
+            )
         if self.is_discrete:
             return self._staircase()
-        if not self._is_new and (loc := self._parameters().get("loc")):
-            base = Marginal(self._family(**self._parameters() | {"loc": 0})).tabulated
-            return Tabulated(base.function, base.name, base.kinks, float(loc))
         edges = getattr(self._family, "_hbins", None)  # a histogram's
         kinks = None if edges is None else special.ndtri(self._family.cdf(edges[1:-1]))
         return Tabulated(self._quantiles, repr(self), kinks)
 
-    def _method(self, old: str, new: str) -> Any:
-        return getattr(self.distribution, new if self._is_new else old)
+    @cached_property
+    def _tails(self) -> list[Tail]:
+        law = self.distribution
+        lower, upper = (
+            ((law.icdf, law.cdf), (law.iccdf, law.ccdf))
+            if self._is_new
+            else ((law.ppf, law.cdf), (law.isf, law.sf))
+        )
+        return [
+            Tail(-1, self.support[0], lower[0], lower[1], law.logpdf),
+            Tail(1, self.support[1], upper[0], upper[1], law.logpdf),
+        ]
 
     def _quantiles(self, z: Array) -> Array:
         """Each tail from its own side, since Phi(9) rounds to 1."""
         result = np.empty(z.shape)
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-            for side, own in ((-1, ~(z > 0)), (1, z > 0)):
-                result[own] = self._tail_quantiles(side, special.ndtr(-abs(z[own])))
+            for tail, own in zip(self._tails, (~(z > 0), z > 0)):
+                result[own] = tail.quantiles(special.ndtr(-abs(z[own])))
         return result
-
-    def _tail_quantiles(self, side: int, tails: Array) -> Array:
-        """Far out, SciPy's quantiles may be rounded, wrong or infinite. Those are solved for."""
-        quantile, tail = (self._method(*names) for names in _TAIL_METHODS[side])
-        values, far = quantile(tails), np.flatnonzero((tails < _FAR_TAIL) & (tails > 0))
-        if np.isfinite(self.support[side > 0]) or not len(far):
-            return values
-        wrong = far[~(abs(tail(values[far]) / tails[far] - 1) < 1e-9)]
-        if len(wrong):
-            start, inner = quantile([_FAR_TAIL, 0.25])
-            ladder = start + (start - inner) * np.concatenate([[-0.5], 2.0 ** np.arange(-2, 400)])
-            levels = np.fmin.accumulate(np.nan_to_num(tail(ladder)))
-            rung = np.searchsorted(-levels, -tails[wrong]).clip(1, len(ladder) - 1)
-            near, beyond = ladder[rung - 1], ladder[rung]
-            values[wrong] = roots.solve(
-                lambda y, rows: (np.log(tails[wrong[rows]] / np.fmax(tail(y), 1e-320)), None),
-                near,
-                beyond,
-                (near + beyond) / 2,
-            )
-        return values
 
     def scores(self, y: Array) -> Array:
         """The normal scores of values of a continuous distribution."""
-        lower = self.distribution.cdf(y)
-        result, upper = special.ndtri(lower), lower > 0.5
-        result[upper] = -special.ndtri(self._method("sf", "ccdf")(y[upper]))
+        result, above = np.empty(y.shape), y > self._median
+        for tail, own in zip(self._tails, (~above, above)):
+            result[own] = tail.scores(y[own])
         return result
 
+    @cached_property
+    def _median(self) -> float:
+        return float(self.distribution.median())
+
     def _staircase(self) -> Staircase:
-        levels = self._levels()
-        masses = self.distribution.pmf(levels)
+        if hasattr(self._family, "xk"):
+            levels, masses = self._family.xk.astype(float), self._family.pk
+        else:
+            masses = self.distribution.pmf(levels := self._levels())
         levels, masses = levels[masses > 0], masses[masses > 0] / masses.sum()
-        lower, upper = (
-            np.cumsum(masses)[:-1],
-            np.cumsum(masses[::-1])[-2::-1] if len(masses) > 1 else np.zeros(0),
-        )
+        lower, upper = np.cumsum(masses)[:-1], np.cumsum(masses[::-1])[::-1][1:]
         thresholds = np.where(lower < 0.5, special.ndtri(lower), -special.ndtri(upper))
         return Staircase(thresholds, levels, repr(self))
 
     def _levels(self) -> Array:
         """Outward from the median, until the rest could not change the variance."""
-        if hasattr(self._family, "xk"):
-            return np.asarray(self._family.xk - self._family.xk[0] + self.support[0], dtype=float)
-        median, reach = float(self.distribution.median()), 32
+        median, reach = self._median, 32
         while reach < _MOST_LEVELS:
             lower, upper = (
                 max(self.support[0], median - reach),

@@ -39,6 +39,9 @@ class Tabulated:
     def __call__(self, points: Array) -> Array:
         return self.function(points) + self.offset
 
+    def moved(self, offset: float) -> "Tabulated":
+        return Tabulated(self.function, self.name, self.kinks, offset)
+
     def expansion(self, scale: Array, mean: Array, order: int) -> Expansion:
         known = self._standard if (scale.tolist(), mean.tolist()) == ([1], [0]) else {}
         if order not in known:
@@ -98,6 +101,9 @@ class Staircase(Tabulated):
             lambda points: levels[np.searchsorted(thresholds, points)], name, thresholds
         )
         self.levels = levels
+
+    def moved(self, offset: float) -> "Staircase":
+        return Staircase(self.kinks, self.levels + offset, self.name)
 
     def _expanded(self, scale: Array, mean: Array, order: int) -> Expansion:
         z = (self.kinks - mean[:, None]) / scale[:, None]

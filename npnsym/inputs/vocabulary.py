@@ -60,6 +60,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "log2": lambda u: sp.log(u, 2),
     "log10": lambda u: sp.log(u, 10),
     "log_expit": lambda u: -named.softplus(-u),
+    "logit": lambda u: sp.log(u / (1 - u)),
+    "ndtri": lambda u: sp.sqrt(2) * sp.erfinv(2 * u - 1),
     "round": lambda u: sp.floor(u + sp.S.Half),
     "trunc": lambda u: sp.sign(u) * sp.floor(sp.Abs(u)),
     "j0": lambda u: sp.besselj(0, u),

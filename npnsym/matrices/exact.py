@@ -1,6 +1,7 @@
 """The moments of Y entry by entry: as formulas for a SymPy matrix, or to `dps` digits."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from itertools import combinations_with_replacement
 from typing import Any
@@ -8,17 +9,21 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from npnsym.arithmetic import balls
+from npnsym.codegen.digits import value_at
 from npnsym.display.progress import Progress
-from npnsym.errors import InputError, brief
+from npnsym.errors import InputError, PrecisionError, brief
 from npnsym.floats.compiled import Array
 from npnsym.inputs.forms import read_expression
 from npnsym.inputs.gaussian import Gaussian
 from npnsym.inputs.problem import Problem, read_pair
 from npnsym.inputs.transform import Transform
+from npnsym.matrices import formulas
 from npnsym.matrices.containers import Given, spread
 from npnsym.matrices.validation import Checker
+from npnsym.special.bivariate import BivariateNormalCDF
 from npnsym.symbolic.closed_forms import closed_form
-from npnsym.verify.evaluation import estimate, require_numbers, restricted
+from npnsym.verify.evaluation import as_mpf, estimate, require_numbers, restricted
 from npnsym.verify.options import Options
 
 
@@ -55,7 +60,10 @@ def solver(dps: int | None) -> Callable[[str, Problem], Any]:
         if dps is None:
             return closed_form(quantity, problem)
         require_numbers(problem)
-        return estimate(quantity, problem, Options(dps, "auto", None)).value
+        options = Options(dps, "auto", None)
+        if quantity == "tau" and (value := _by_formula(problem, options.bits)) is not None:
+            return value
+        return estimate(quantity, problem, options).value
 
     def solved(quantity: str, problem: Problem) -> Any:
         part = restricted(problem, quantity)
@@ -63,6 +71,21 @@ def solver(dps: int | None) -> Callable[[str, Problem], Any]:
         return problem.restore(value) if dps is None else value
 
     return solved
+
+
+def _by_formula(problem: Problem, bits: int) -> Any:
+    """One derivation serves every entry. None where it does not give the digits."""
+    law = problem.gaussian
+    if law.cov == 0 or law.cov**2 == law.var_i * law.var_j:
+        return None
+    shifted = (law.mean_i, law.mean_j) != (0, 0)
+    formula = formulas.covariance(problem.f, problem.g, shifted)
+    if formula is None or formula.has(BivariateNormalCDF):  # many of those lose to quadrature
+        return None
+    with suppress(balls.Undefined, PrecisionError):
+        ball = value_at(formula, formulas.PAIR, law, bits)
+        return as_mpf(ball[0]) if balls.good_bits(ball) >= bits else None
+    return None
 
 
 def moments(quantity: str, f: Any, given: Given, cov: Array, mean: Any, dps: int | None) -> Array:

@@ -56,8 +56,7 @@ def _standardised(variables: Variables, i: int) -> tuple[Callable[[Array], Array
     if isinstance(f, Tabulated):
         function, kinks = f.function, f.kinks
         if f.offset:
-            bare = Tabulated(function, f.name, kinks)
-            (centre,) = bare.expansion(np.array([scale]), np.array([mean]), 16).mean
+            (centre,) = f.moved(0).expansion(np.array([scale]), np.array([mean]), 16).mean
     else:
         function, marks, _ = Sampler.of(f)
         kinks = marks(np.array([scale]), np.array([mean]), _RADIUS)

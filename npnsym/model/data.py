@@ -2,6 +2,7 @@
 
 import numbers
 import sys
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,8 @@ class Data(NamedTuple):
 
 
 def read_data(data: Any) -> Data:
+    if np.ma.is_masked(data):
+        data = data.astype(float).filled(np.nan)
     labels = getattr(data, "columns", None)
     try:
         table = data.to_numpy() if hasattr(data, "to_numpy") else np.asarray(data)
@@ -33,7 +36,9 @@ def read_data(data: Any) -> Data:
     for k, column in enumerate(table.T):
         name = k if labels is None else brief(repr(labels.tolist()[k]), 40)
         if column.dtype.kind not in "fiub":
-            for value in [v for v in column if not isinstance(v, numbers.Real | np.bool_)][:1]:
+            for value in [
+                v for v in column if not isinstance(v, numbers.Real | np.bool_ | Decimal)
+            ][:1]:
                 raise InputError(
                     f"Column {name} holds {brief(repr(value), 40)}. Give numbers, or leave it out."
                 )

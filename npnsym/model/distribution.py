@@ -164,7 +164,13 @@ class Nonparanormal:
         """Samples, with the variables along the last axis. `rng` is a seed or a NumPy generator."""
         sizes = size if isinstance(size, tuple | list) else [size]
         shape = [read_integer(n, "size", 0, 10**10) for n in sizes]
-        result = np.random.default_rng(rng).standard_normal((int(np.prod(shape)), len(self._links)))
+        try:
+            generator = np.random.default_rng(rng)
+        except (TypeError, ValueError):
+            raise InputError(
+                f"rng is {brief(repr(rng))}. Give a seed, 0 or more, or a generator."
+            ) from None
+        result = generator.standard_normal((int(np.prod(shape)), len(self._links)))
         colouring, groups = self._latent.colouring, self._groups()
 
         def fill(rows: slice) -> None:
@@ -223,6 +229,8 @@ class Nonparanormal:
         """A label if it is one; else a position."""
         names, places = [] if self._given.labels is None else self._given.labels.tolist(), []
         for key in keys if isinstance(keys, Iterable) and not isinstance(keys, str) else [keys]:
+            if isinstance(key, bool | np.bool_):
+                raise InputError("Got True or False for a variable. Give positions or labels.")
             if key not in names and not (
                 isinstance(key, int | np.integer) and abs(key + 0.5) < len(self._links)
             ):
@@ -272,16 +280,15 @@ class Nonparanormal:
 
     @exclusive
     @np.errstate(all="ignore")
-    def density(self, symbols: Sequence[sp.Symbol] | None = None) -> sp.Expr:
+    def density(self, symbols: Sequence[sp.Symbol | str] | None = None) -> sp.Expr:
         """The density as a SymPy expression, by default in the real symbols y_0, y_1, ..."""
         self._require_density(range(len(self._links)), "density here")
         self._latent.whitening  # noqa: B018 (it refuses a singular covariance)
         own = [sp.Symbol(f"y_{i}", real=True) for i in range(len(self._links))]
         if symbols is not None and len(symbols) != len(own):
             raise InputError(f"Got {len(symbols)} symbols for {len(own)} variables. Give one each.")
-        return density.formula(self._links, self._latent, own).xreplace(
-            dict(zip(own, symbols or own))
-        )
+        named = [sp.Symbol(s, real=True) if isinstance(s, str) else s for s in symbols or own]
+        return density.formula(self._links, self._latent, own).xreplace(dict(zip(own, named)))
 
     def plot(self, ax: Any = None, variables: Any = None) -> Any:
         """Contours of two variables' density, the first one's marginal, and its gaussianizer.

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from npnsym.display import plots
 from npnsym.errors import InputError, PrecisionError, brief
@@ -57,12 +58,16 @@ def _empirical(column: Array) -> Any:
     from scipy import stats
 
     values, counts = np.unique(column, return_counts=True)
-    if len(values) <= min(_MOST_LEVELS, len(column) // 2) or counts.max() > len(column) / 4 >= 2:
-        return stats.rv_discrete(values=(values, counts / counts.sum()))
-    levels = np.linspace(0, 1, min(_BINS, len(column) - 1) + 1)
-    edges, firsts = np.unique(np.quantile(column, levels), return_index=True)
-    masses = np.diff([*levels[firsts[:-1]], 1])
-    return stats.rv_histogram((masses, edges - edges[0]), density=False)(loc=edges[0])
+    n = len(column)
+    if len(values) <= min(_MOST_LEVELS, n // 2) or counts.max() >= max(5, n / 20):
+        return stats.rv_discrete(values=(values, counts / n))
+    # Even in the normal score, so that the tails have the finest bins.
+    levels = special.ndtr(special.ndtri(0.5 / n) * np.linspace(1, -1, _BINS + 1))
+    places = np.unique(np.round(levels * (n - 1)).astype(int))
+    # A hair's width gives a tie a bin of its own, and puts the extremes inside the support.
+    hair = 1e-9 * (values[-1] - values[0]) + 4000 * np.spacing(abs(values).max())
+    edges = np.sort(column)[places] - values[0] + hair * np.arange(len(places))
+    return stats.rv_histogram((np.diff(places), edges), density=False)(loc=values[0] - hair / 1000)
 
 
 def _correlation(values: Array, method: str) -> Array:

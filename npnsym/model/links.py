@@ -58,9 +58,11 @@ class ByGaussianizer:
 
     def __init__(self, h: sp.Expr) -> None:
         self._h, curve = h, curve_of(h)
-        if curve.flaw or np.isfinite(curve.range).any():
-            reason = curve.flaw or f"{brief(h)} takes values only in {curve.range}"
-            raise InputError(f"A gaussianizer must be one to one onto the real line, but {reason}.")
+        if reason := curve.flaw or curve.gap:
+            raise InputError(
+                f"A gaussianizer must be one to one onto the real line, but {reason}. "
+                "Give a transform= that is defined for every X."
+            )
 
     @cached_property
     def transform(self) -> Any:
@@ -74,7 +76,7 @@ class ByGaussianizer:
 
     def backward(self, y: Array) -> tuple[Array, Array]:
         curve = curve_of(self._h)
-        return np.array(curve.function(y), dtype=float), curve.log_slope(y)
+        return curve.values(y), curve.log_slope(y)
 
     def formula(self, y: sp.Symbol) -> tuple[sp.Expr, tuple[float, float]]:
         inverse = curve_of(self._h).inverse_expr
@@ -106,8 +108,9 @@ class ByMarginal:
         return self._marginal(points) if exact is None else curve_of(exact).function(points)
 
     def backward(self, y: Array) -> tuple[Array, Array]:
-        points = self._marginal.scores(y)
-        return points, self._marginal.distribution.logpdf(y) + points**2 / 2 + _LOG_ROOT_TWO_PI
+        logpdf = self._marginal.distribution.logpdf(y)
+        points = np.where(logpdf > -np.inf, self._marginal.scores(y), np.nan)
+        return points, logpdf + points**2 / 2 + _LOG_ROOT_TWO_PI
 
     def formula(self, y: sp.Symbol) -> tuple[sp.Expr, tuple[float, float]]:
         return ByTransform(transform_of(self._marginal(x))).formula(y)

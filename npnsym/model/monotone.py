@@ -1,6 +1,7 @@
 """A function of one variable on arrays: its slope, whether it is monotone, and its inverse."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -40,12 +41,19 @@ class Curve:
         """Tidied away from 0, where sign(x)^2 is 1."""
         return sp.powsimp(slope(self.expr).xreplace({x: _NONZERO})).xreplace({_NONZERO: x})
 
+    def values(self, points: Array) -> Array:
+        return _at(self.expr, points, self._domain)
+
     def log_slope(self, points: Array) -> Array:
-        return np.broadcast_to(self._log_slope(points), points.shape)
+        return _at(self._log_slope, points, self._domain)
 
     @cached_property
-    def _log_slope(self) -> Callable[[Array], Array]:
-        return on_arrays(sp.log(abs(self.slope_expr)), x)
+    def _log_slope(self) -> sp.Expr:
+        return sp.log(abs(self.slope_expr))
+
+    @cached_property
+    def _domain(self) -> list[float]:
+        return [edge[1] if edge else end for edge, end in zip(self._edges, (-np.inf, np.inf))]
 
     @cached_property
     def _table(self) -> tuple[Array, Array]:
@@ -53,7 +61,9 @@ class Curve:
         near = [edge + (inner - edge) * _APPROACH for inner, edge in filter(None, self._edges)]
         points = np.unique(np.concatenate([_GRID, *near]))
         points = points[self._is_finite(points)]
-        return points, np.real(self.function(points) + 0 * points)
+        values = np.real(self.function(points) + 0 * points)
+        sound = (values != 0) | (abs(points) < 1e10)  # a far 0 may be a quotient that overflowed
+        return points[sound], values[sound]
 
     def _is_finite(self, points: Array) -> Array:
         values = self.function(points) + 0 * points
@@ -65,7 +75,7 @@ class Curve:
         inside, edges = np.flatnonzero(self._is_finite(_GRID)), list[tuple[float, float] | None]()
         for k, side in zip(inside[[0, -1]], (-1, 1)) if len(inside) else ():
             beyond = k + 2 * side
-            if not 0 <= beyond < len(_GRID) or self.expr.evalf(3, {x: _GRID[beyond]}).is_real:
+            if not 0 <= beyond < len(_GRID) or not np.isnan(_precisely(self.expr, _GRID[beyond])):
                 edges.append(None)  # the end of the floats, or an overflow
                 continue
             good, bad = _GRID[k], _GRID[k + side]
@@ -82,7 +92,8 @@ class Curve:
         steps, noise = np.diff(values), 4e-16 * np.maximum(abs(values[1:]), abs(values[:-1]))
         noise += 1e-15 * (abs(values[abs(points) < 2]).max(initial=0) + (abs(points[1:]) < 1e-3))
         slopes = np.broadcast_to(on_arrays(self.slope_expr, x)(points), points.shape)
-        small = 1e-13 * np.nanmedian(abs(slopes[abs(points) < 40])) if len(points) else 0
+        central = abs(slopes[(abs(points) < 40) & np.isfinite(slopes)])
+        small = 1e-13 * np.median(central) if len(central) else 0
         rises, falls = (
             ((side * steps > noise).any() or (side * slopes > small + 1e-15).any())
             for side in (1, -1)
@@ -103,24 +114,35 @@ class Curve:
     @cached_property
     def range(self) -> tuple[float, float]:
         """A value that overflows, or is still moving at the end of the floats, is unbounded."""
-        values = self._table[1]
         ends = []
-        for (last, before), edge in zip((values[[0, 3]], values[[-1, -4]]), self._edges):
-            # Beside an edge, a root moves this much, and a logarithm more.
-            settled = abs(last - before) <= (1e-3 if edge else 1e-12) * max(abs(last), 1)
-            ends.append(
-                float(last if abs(last) > 1e-100 else 0)
-                if settled
-                else np.sign(last - before) * np.inf
-            )
+        for inward, edge in zip((self._table[1], self._table[1][::-1]), self._edges):
+            last, before = inward[[0, 3]]
+            if edge:  # toward it, the steps of a root shrink, and those of a logarithm do not
+                settled = 2 * abs(inward[1] - inward[11]) <= abs(inward[61] - inward[71])
+            else:
+                settled = abs(last - before) <= 1e-12 * max(abs(last), 1)
+            bound = last if abs(last) > 1e-100 else 0
+            ends.append(float(bound if settled else np.sign(last - before) * np.inf))
         return min(ends), max(ends)
+
+    @cached_property
+    def gap(self) -> str | None:
+        """Which real values this misses, if any."""
+        if np.isfinite(self.range).any():
+            return "{} takes values only in ({:.6g}, {:.6g})".format(brief(self.expr), *self.range)
+        points, values = self._table
+        apart = (abs(np.diff(values)) > 1e-9) & (
+            (np.diff(points) > 1e-200) | (abs(values[1:]) < 100)
+        )
+        between = ((values[1:] + values[:-1]) / 2)[apart]
+        missed = between[np.isnan(self.inverse(between)) & (abs(between) < 1e6)]
+        return f"{brief(self.expr)} jumps over {missed[0]:.6g}" if len(missed) else None
 
     def inverse(self, values: Array) -> Array:
         """NaN outside the range, and in the gap that a jump leaves."""
         if self.inverse_expr is None:
             return self._solved(values.reshape(-1)).reshape(values.shape)
-        result = np.array(on_arrays(self.inverse_expr, x)(values), dtype=float)
-        least, most = self.range
+        result, (least, most) = _at(self.inverse_expr, values, self.range), self.range
         if (least > -np.inf and not values.min() > least) or (
             most < np.inf and not values.max() < most
         ):
@@ -153,6 +175,25 @@ class Curve:
         reached = abs(gap) <= 1e-12 * (1 + abs(wanted) + abs(steepness * found))
         result[rows] = np.where(reached, found, np.nan)
         return result
+
+
+def _precisely(expr: sp.Expr, point: float) -> float:
+    """NaN where it is not real."""
+    with suppress(ValueError):  # mpmath's erfinv, outside its domain
+        if (value := expr.evalf(17, {x: point})).is_real:
+            return float(value)
+    return np.nan
+
+
+def _at(expr: sp.Expr, points: Array, within: Sequence[float]) -> Array:
+    """What overflows on the way to a finite value is found again, with no limit on exponents."""
+    values = np.array(np.broadcast_to(on_arrays(expr, x)(points), points.shape), dtype=float)
+    if not np.isfinite(values.sum()):
+        lost = ~np.isfinite(values) & (points > within[0]) & (points < within[1]) & (points != 0)
+        distinct, places = np.unique(points[lost], return_inverse=True)
+        again = np.array([_precisely(expr, point) for point in distinct])[places]
+        values[lost] = np.where(np.isnan(again), values[lost], again)
+    return values
 
 
 curve_of = lru_cache(maxsize=256)(Curve)

@@ -1,7 +1,7 @@
 """The graphical lasso of a correlation matrix, and the choice of its penalty."""
 
 import warnings
-from math import inf, log
+from math import inf, log, sqrt
 
 import numpy as np
 
@@ -75,17 +75,24 @@ def refit(correlation: Array, support: Array) -> Array | None:
     return None
 
 
+def _edge_cost(n: int, size: int) -> float:
+    return log(n) + 4 * _GAMMA * log(size)
+
+
 def _extended_bic(correlation: Array, precision: Array, n: int) -> float:
     edges = np.count_nonzero(np.triu(precision, 1))
     misfit = (correlation * precision).sum() - np.linalg.slogdet(precision)[1]
-    return float(n * misfit + edges * (log(n) + 4 * _GAMMA * log(len(precision))))
+    return float(n * misfit + edges * _edge_cost(n, len(precision)))
 
 
+@np.errstate(all="ignore")
 def chosen(correlation: Array, n: int) -> tuple[Array, float]:
     """The refit of the best support on the path, and a penalty that gives that support."""
     size = len(correlation)
     largest = float(abs(correlation - np.eye(size)).max())
     best = _extended_bic(correlation, np.eye(size), n), np.eye(size), largest
+    # Until the penalty is this small, a weaker part of the graph may still be waiting.
+    faint = sqrt(_edge_cost(n, size) / n)
     last, worse, failed = np.eye(size, dtype=bool), 0, None
     with Progress(len(_PATH), "penalties") as progress, threads.one_blas_thread():
         for alpha in largest * _PATH:
@@ -94,13 +101,15 @@ def chosen(correlation: Array, n: int) -> tuple[Array, float]:
             if found is not None and ((found != 0) == last).all():
                 continue
             last = last if found is None else found != 0
+            if last.sum(axis=1).max() >= n:  # a node's neighbours would fit it exactly
+                break
             precision = None if found is None else refit(correlation, last)
             score = inf if precision is None else _extended_bic(correlation, precision, n)
             if precision is not None and score < best[0]:
                 best, worse, failed = (score, precision, float(alpha)), 0, None
                 continue
             failed = failed is not False and precision is None
-            if (worse := worse + 1) >= _PATIENCE:
+            if (worse := worse + 1) >= _PATIENCE and alpha < faint:
                 break
     if failed and best[2] == largest:
         raise PrecisionError(
