@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 
 import npnsym as ns
 
@@ -35,6 +36,12 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _show(result: object) -> None:
+    with suppress(BrokenPipeError):  # the reader, such as `head`, has had enough
+        sys.stdout.write(f"{result}\n")
+        sys.stdout.flush()
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else argv
     # argparse would take -x^2 for an option; a leading space keeps it a value.
@@ -45,11 +52,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if options.pop("command") == "derive":
             derivation = ns.derive(options["f"], options["g"])
-            print(derivation.latex() if options["latex"] else derivation)
+            _show(derivation.latex() if options["latex"] else derivation)
             return 0
         result = ns.check(**options)
     except ns.NpnsymError as error:
         print(f"npnsym: {error}", file=sys.stderr)
         return _EXIT_STATUS["inconclusive"] if isinstance(error, ns.PrecisionError) else _BAD_INPUT
-    print(result)
+    _show(result)
     return _EXIT_STATUS[result.status]

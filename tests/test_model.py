@@ -194,6 +194,7 @@ def single(law):
         stats.f(5, 9),
         stats.invgauss(0.4),
         stats.t(2.5),
+        stats.pearson3(-2),
     ],
 )
 def test_awkward_marginals_keep_their_moments(law):

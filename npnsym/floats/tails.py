@@ -34,7 +34,7 @@ class Tail:
         mass: Callable[[Array], Array],
         logpdf: Callable[[Array], Array],
     ) -> None:
-        self._side, self._end = side, end
+        self._side, self._declared_end = side, end
         self._quantile, self._mass, self._logpdf = quantile, mass, logpdf
 
     @cached_property
@@ -42,27 +42,45 @@ class Tail:
         """Where the far tail starts, and the quartile."""
         return self._quantile(np.array([_FAR, 0.25]))
 
+    @cached_property
+    def _end(self) -> float:
+        """The declared end, or where the density stops short of it, as Pearson III's does."""
+        if np.isfinite(self._declared_end):
+            return self._declared_end
+        start, inner = self._landmarks[:, None]
+        beyond = start + (start - inner) / 4
+        if self._logpdf(beyond)[0] > -np.inf:
+            return self._declared_end
+        return float(
+            roots.solve(
+                lambda y, _: (np.isinf(self._logpdf(y)) - 0.5, None), start, beyond, beyond
+            )[0]
+        )
+
     def quantiles(self, masses: Array) -> Array:
-        values, far = self._quantile(masses), np.flatnonzero((masses < _FAR) & (masses > 0))
+        try:
+            values = self._quantile(masses)
+        except ValueError:  # SciPy's general solver gave up far out
+            values = self._quantile(np.maximum(masses, _FAR))
+        far = np.flatnonzero((masses < _FAR) & (masses > 0))
+        if len(far) and np.isinf(self._declared_end):
+            far = far[~(abs(self._mass(values[far]) / masses[far] - 1) < 1e-9)]
         if not len(far):
             return values
         if np.isfinite(self._end):  # little room is left there, so only a stray value matters
-            start = self._landmarks[0]
-            if len(far := far[~((values[far] - start) * (values[far] - self._end) <= 0)]):
-                ends = [np.full(len(far), end) for end in (self._end, start)]
-                values[far] = roots.solve(
-                    lambda y, rows: (np.log(self._mass(y) / masses[far[rows]] + 1e-300), None),
-                    ends[0],
-                    ends[1],
-                    (ends[0] + ends[1]) / 2,
-                )
-            return values
-        for log_mass in (lambda y: np.log(self._mass(y)), self._log_integral):
-            far = far[~(abs(log_mass(values[far]) - np.log(masses[far])) < 1e-9)]
-            if not len(far):
-                return values
-        values[far] = self._solved(np.log(masses[far]))
+            far = far[~((values[far] - self._landmarks[0]) * (values[far] - self._end) <= 0)]
+            values[far] = self._solved_near_end(masses[far])
+        elif len(far := far[~(abs(self._log_integral(values[far]) - np.log(masses[far])) < 1e-9)]):
+            values[far] = self._solved(np.log(masses[far]))
         return values
+
+    def _solved_near_end(self, masses: Array) -> Array:
+        end, start = (np.full(len(masses), y) for y in (self._end, self._landmarks[0]))
+
+        def residual(y: Array, rows: Array) -> tuple[Array, None]:
+            return np.log(self._mass(y) / masses[rows] + 1e-300), None
+
+        return roots.solve(residual, end, start, (end + start) / 2)
 
     def _solved(self, wanted: Array) -> Array:
         start, inner = self._landmarks
