@@ -54,6 +54,11 @@ def value_at(
     return value_of(there, bits)
 
 
+def from_float(value: float) -> sp.Rational:
+    """Its binary value, not the decimal that it prints as."""
+    return sp.Rational(*float(value).as_integer_ratio())
+
+
 def to_float(value: balls.Raw, remedy: str = "Pass dps=.") -> float:
     if balls.size(value) > 1024:
         raise PrecisionError(

@@ -12,7 +12,7 @@ from mpmath import libmp
 
 from npnsym.arithmetic import balls
 from npnsym.arithmetic.context import exclusive
-from npnsym.codegen.digits import to_float, value_at
+from npnsym.codegen.digits import from_float, to_float, value_at
 from npnsym.errors import InputError, PrecisionError, brief
 from npnsym.floats import bounded
 from npnsym.inputs.forms import read_expression
@@ -143,7 +143,7 @@ class _Floats(_Callable):
         nudged = (row * (1 - _NUDGE * (np.arange(len(row)) == k)) for k in range(len(row)))
         for values in chain([row], () if np.isfinite(guess) else nudged):
             with suppress(balls.Undefined, InputError):
-                raw = self._value([sp.Rational(*float(v).as_integer_ratio()) for v in values], 55)
+                raw = self._value([from_float(v) for v in values], 55)
                 break
         else:
             if np.isfinite(guess):

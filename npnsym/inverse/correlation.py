@@ -106,8 +106,7 @@ def correlation_range(
         solver = _pair_solver(
             numbers, f, g, two(var, "var"), (0, 0) if mean is None else two(mean, "mean")
         )
-        solver.latent(_FIRST, _SECOND, numbers.read([0], "target"))
-        return solver.bounds(solver.profiles(_FIRST, _SECOND)[0][1])
+        return solver.range(_FIRST, _SECOND)
 
 
 @exclusive

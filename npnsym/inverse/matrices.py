@@ -17,7 +17,7 @@ from npnsym.inverse.variances import latent_variances
 from npnsym.matrices import in_floats
 from npnsym.matrices.containers import Given, read_matrix, spread
 from npnsym.matrices.exact import exact_entries
-from npnsym.matrices.validation import Checker
+from npnsym.matrices.validation import symmetrised
 from npnsym.symbolic.closed_forms import kappa
 
 _ROUNDING = 1e-12  # below which, times the size, a negative eigenvalue is 0
@@ -39,7 +39,7 @@ def latent_correlation(f: Any, target: Any, *, repair: bool = False, dps: int | 
         return _as_formulas(f, given)
     with numbers_at(given.dps) as numbers:
         matrix = _read(given, numbers)
-        for i in np.flatnonzero(abs(matrix.diagonal() - 1) > 8 * given.epsilon)[:1]:
+        for i in np.flatnonzero(abs(matrix.diagonal() - 1) > given.slack)[:1]:
             raise InputError(
                 f"{given.place(i, i)} is {float(matrix[i, i])}, not 1. "
                 "For a covariance, use latent_covariance."
@@ -69,9 +69,8 @@ def _read(given: Given, numbers: Numbers) -> Array:
     if not given.is_float:
         matrix = numbers.read(exact_entries(given), "target")
         given = replace(given, entries=matrix.astype(float))
-    Checker(given).pairs()
-    dense = given.dense().astype(float)
-    return (dense + dense.T) / 2 if numbers.dps is None else matrix
+    floats = symmetrised(given)
+    return floats if numbers.dps is None else matrix
 
 
 def _latent(

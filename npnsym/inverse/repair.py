@@ -5,9 +5,10 @@ import numpy as np
 from npnsym.floats.compiled import Array
 
 
-def _semidefinite_part(matrix: Array) -> Array:
+def semidefinite_part(matrix: Array, least: float = 0) -> Array:
+    """With every eigenvalue raised to at least `least`."""
     values, vectors = np.linalg.eigh(matrix)
-    factor = vectors * np.sqrt(np.maximum(values, 0))
+    factor = vectors * np.sqrt(np.maximum(values, least))
     return factor @ factor.T
 
 
@@ -23,10 +24,10 @@ def nearest_correlation(matrix: Array) -> Array:
     from scipy.optimize import minimize
 
     def dual(shifts: Array) -> tuple[float, Array]:
-        part = _semidefinite_part(matrix + np.diag(shifts))
+        part = semidefinite_part(matrix + np.diag(shifts))
         return (part**2).sum() / 2 - shifts.sum(), part.diagonal() - 1
 
     best = minimize(
         dual, np.zeros(len(matrix)), jac=True, method="L-BFGS-B", options={"gtol": 1e-11, "ftol": 0}
     )
-    return with_unit_diagonal(_semidefinite_part(matrix + np.diag(best.x)))
+    return with_unit_diagonal(semidefinite_part(matrix + np.diag(best.x)))

@@ -25,7 +25,7 @@ class Solver:
         self._pairs, self._scalar, self._place = pairs, scalar, place
         self._knots = cache(pairs.knots)
 
-    def profiles(self, i: Array, j: Array) -> list[tuple[Array, Array]]:
+    def _profiles(self, i: Array, j: Array) -> list[tuple[Array, Array]]:
         """For each pair, its knots and the correlations there."""
         twin = self._pairs.variables.twin
         keys = list(zip(twin[i].tolist(), twin[j].tolist()))
@@ -36,7 +36,12 @@ class Solver:
         found = dict(zip(knots, zip(knots.values(), np.split(values, np.cumsum(counts)[:-1]))))
         return [found[key] for key in keys]
 
-    def bounds(self, values: Array) -> tuple[Any, Any]:
+    def range(self, i: Array, j: Array) -> tuple[Any, Any]:
+        """Of one pair."""
+        self._pairs.require_varying(np.concatenate([i, j]))
+        return self._bounds(self._profiles(i, j)[0][1])
+
+    def _bounds(self, values: Array) -> tuple[Any, Any]:
         return self._scalar(values.min()), self._scalar(values.max())
 
     def latent(self, i: Array, j: Array, targets: Array) -> Array:
@@ -55,7 +60,7 @@ class Solver:
     def _by_knots(self, i: Array, j: Array, targets: Array) -> Array:
         brackets = [
             (row, *bracket)
-            for row, (knots, values) in enumerate(self.profiles(i, j))
+            for row, (knots, values) in enumerate(self._profiles(i, j))
             for bracket in self._brackets(knots, values, targets[row], (int(i[row]), int(j[row])))
         ]
         owners, below, above, start = map(np.array, zip(*brackets))
@@ -92,7 +97,7 @@ class Solver:
                     continue
                 break
         if not found:
-            least, most = bounds = self.bounds(values)
+            least, most = bounds = self._bounds(values)
             raise UnattainableError(
                 f"{self._place(*pair)} is {float(target):.15g}, but this pair can reach only "
                 f"[{float(least):.15g}, {float(most):.15g}]. Choose a target within those bounds.",

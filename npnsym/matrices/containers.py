@@ -2,7 +2,7 @@
 
 import numbers
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
@@ -54,6 +54,11 @@ class Given:
         """The rounding unit of the caller's numbers."""
         kind = self.entries.dtype
         return max(float(np.finfo(kind).eps) if kind.kind == "f" else 0, 2.0**-52)
+
+    @property
+    def slack(self) -> float:
+        """Within this of 1, an entry is 1."""
+        return 8 * self.epsilon
 
     def dense(self) -> Array:
         return self.entries.toarray() if self.is_sparse else self.entries
@@ -186,6 +191,13 @@ def spread(value: Any, given: Given, name: str) -> list[Any]:
     return for_each_variable(value, given, name) or [value] * given.size
 
 
+def once_each(function: Callable[[Any], Any], values: Sequence[Any]) -> list[Any]:
+    """`function` of each value, called once for an object that many variables share."""
+    distinct = {id(value): value for value in values}
+    results = {key: function(value) for key, value in distinct.items()}
+    return [results[id(value)] for value in values]
+
+
 def float_means(mean: Any, given: Given) -> Array:
     if mean is None:
         return np.zeros(given.size)
@@ -201,7 +213,7 @@ def float_means(mean: Any, given: Given) -> Array:
 
 def require_standard(each: Sequence[Any], given: Given, var: Array, mean: Array) -> None:
     """A marginal's variable must be a standard normal."""
-    for i in np.flatnonzero((abs(var - 1) > 8 * given.epsilon) | (mean != 0)).tolist():
+    for i in np.flatnonzero((abs(var - 1) > given.slack) | (mean != 0)).tolist():
         if isinstance(each[i], Marginal):
             with given.naming(i, i):
                 raise not_standard(each[i], var[i], mean[i])

@@ -6,7 +6,7 @@ from math import log
 import numpy as np
 import sympy as sp
 
-from npnsym.codegen.digits import to_float
+from npnsym.codegen.digits import from_float, to_float
 from npnsym.display.progress import Progress
 from npnsym.errors import PrecisionError
 from npnsym.floats import bounded, threads
@@ -15,7 +15,7 @@ from npnsym.inputs.gaussian import Gaussian
 from npnsym.inputs.parity import ODD
 from npnsym.inputs.problem import Problem
 from npnsym.matrices import formulas, integrals
-from npnsym.matrices.variables import FLOAT_DIGITS, ORDERS, Table, Variables, exactly
+from npnsym.matrices.variables import FLOAT_DIGITS, ORDERS, Table, Variables
 from npnsym.verify.evaluation import estimate
 
 # Of an entry's error: against the two deviations, and against the entry itself.
@@ -209,7 +209,7 @@ class _Entries:
             )
         f, g = variables.expression(i), variables.expression(j)
         (var_i, mean_i), (var_j, mean_j) = variables.normal(i), variables.normal(j)
-        exact = end * sp.sqrt(var_i * var_j) if end else exactly(cov)
+        exact = end * sp.sqrt(var_i * var_j) if end else from_float(cov)
         problem = Problem(f, g, Gaussian(var_i, var_j, exact, mean_i, mean_j), {})
         return to_float(estimate("tau", problem, FLOAT_DIGITS).value._mpf_)
 

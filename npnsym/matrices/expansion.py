@@ -18,7 +18,7 @@ from npnsym.inputs.forms import read_integer
 from npnsym.inputs.gaussian import STANDARD
 from npnsym.inputs.problem import Problem, read_single
 from npnsym.inputs.transform import Transform
-from npnsym.matrices.containers import Given, read_matrix, spread
+from npnsym.matrices.containers import Given, once_each, read_matrix, spread
 from npnsym.matrices.exact import exact_entries
 from npnsym.symbolic import moments
 from npnsym.symbolic.closed_forms import closed_form
@@ -113,15 +113,11 @@ def _sum(terms: list[Series]) -> Series:
 
 def unit_problems(f: Any, given: Given) -> list[Problem]:
     """Each variable's transform, of a standard normal."""
-    each = spread(f, given, "f")
-    read = {key: read_single(own, 1, 0) for key, own in {id(own): own for own in each}.items()}
-    return [read[id(own)] for own in each]
+    return once_each(lambda own: read_single(own, 1, 0), spread(f, given, "f"))
 
 
 def constants_of(problems: list[Problem], name: str, k: int) -> Array:
-    distinct = {id(problem): problem for problem in problems}
-    values = {key: constant_of(problem, name, k) for key, problem in distinct.items()}
-    return np.array([values[id(problem)] for problem in problems])
+    return np.array(once_each(lambda problem: constant_of(problem, name, k), problems))
 
 
 def exactly_predicted(problems: list[Problem], precision: Array, order: int) -> Array:

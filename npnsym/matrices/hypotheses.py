@@ -24,7 +24,7 @@ def failures(
     problems: list[Problem], given: Given, precision: Array, delta: Any
 ) -> tuple[str, ...]:
     found = [text for f in dict.fromkeys(p.f for p in problems) for text in _failures_of(f)]
-    slack = 8 * given.epsilon if given.is_float else 0
+    slack = given.slack if given.is_float else 0
     if delta is not None and delta >= 1 - slack:
         found.append(f"delta is not below 1: the norm of precision - I is {float(delta):.4g}")
     diagonal = precision.diagonal()

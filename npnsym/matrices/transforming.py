@@ -4,13 +4,11 @@ from dataclasses import replace
 from math import ceil
 from typing import Any
 
-import numpy as np
-
 from npnsym.arithmetic.context import exclusive
 from npnsym.floats.compiled import Array
 from npnsym.matrices import exact, in_floats
 from npnsym.matrices.containers import Given, read_matrix
-from npnsym.matrices.validation import Checker
+from npnsym.matrices.validation import symmetrised
 
 _GUARD_DIGITS = 15
 _TRANSFORMED = "The covariance of Y"
@@ -96,10 +94,7 @@ def four_matrices(f: Any, given: Given, mean: Any) -> tuple[Array, Array, Array,
     from npnsym.matrices import inversion
 
     if given.is_float:
-        with np.errstate(all="ignore"):
-            Checker(given).pairs()
-        source = given.dense().astype(float)
-        precision = (source + source.T) / 2
+        precision = symmetrised(given)
         cov = inversion.in_floats(precision, "precision", given)
         tau = in_floats.moments(f, replace(given, entries=cov, name="cov"), mean, True)
         return precision, cov, tau, inversion.in_floats(tau, _TRANSFORMED, given)

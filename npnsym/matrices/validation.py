@@ -9,7 +9,6 @@ from npnsym.floats.compiled import Array
 from npnsym.matrices.containers import Given
 
 NEAR_ONE = 0.999
-_ULPS = 8  # within which a correlation is 1 or -1
 
 
 class Checker:
@@ -26,7 +25,7 @@ class Checker:
         self.scale = np.sqrt(self.var)
         # Any covariance with a constant then shows as a huge correlation, and 0 stays 0.
         self.inverse = 1 / np.where(self.scale > 0, self.scale, 1e-300)
-        self.slack = _ULPS * given.epsilon
+        self.slack = given.slack
 
     def symmetric(self, upper: Array, lower: Array, i: Any, j: Any) -> Array:
         """The entries, with rounding-level asymmetry averaged away."""
@@ -78,6 +77,14 @@ class Checker:
         cov = self.symmetric(upper, lower, i, j)
         self.correlation(cov, i, j)
         return i, j, cov
+
+
+@np.errstate(all="ignore")
+def symmetrised(given: Given) -> Array:
+    """The whole matrix in float64, checked, with rounding-level asymmetry averaged away."""
+    Checker(given).pairs()
+    dense = given.dense().astype(float)
+    return (dense + dense.T) / 2
 
 
 class Tile:

@@ -10,7 +10,7 @@ from mpmath import libmp
 
 from npnsym.arithmetic import balls
 from npnsym.arithmetic.program import constant
-from npnsym.codegen.digits import to_float
+from npnsym.codegen.digits import from_float, to_float
 from npnsym.display.progress import Progress
 from npnsym.errors import InputError, PrecisionError
 from npnsym.floats import bounded
@@ -44,10 +44,6 @@ class Table(NamedTuple):
     @property
     def order(self) -> int:
         return int(self.coefficients.shape[1] - 1)
-
-
-def exactly(value: float) -> sp.Rational:
-    return sp.Rational(*float(value).as_integer_ratio())
 
 
 @lru_cache(maxsize=1024)
@@ -95,7 +91,7 @@ class Variables:
         return f.exact
 
     def normal(self, i: int) -> Normal:
-        return Normal(exactly(self.var[i]), exactly(self.mean[i]))
+        return Normal(from_float(self.var[i]), from_float(self.mean[i]))
 
     def by_transform(self, rows: Array) -> Iterator[tuple[Any, Array]]:
         if len(self.transforms) == 1:

@@ -16,8 +16,15 @@ from npnsym.inputs.forms import read_expression, read_integer
 from npnsym.inverse import matrices
 from npnsym.inverse.repair import with_unit_diagonal
 from npnsym.matrices import in_floats, inversion
-from npnsym.matrices.containers import Given, float_means, read_matrix, require_standard, spread
-from npnsym.matrices.validation import Checker
+from npnsym.matrices.containers import (
+    Given,
+    float_means,
+    once_each,
+    read_matrix,
+    require_standard,
+    spread,
+)
+from npnsym.matrices.validation import symmetrised
 from npnsym.model import density, figures
 from npnsym.model.latent import Latent
 from npnsym.model.links import Link, read_link
@@ -41,9 +48,7 @@ def _float_matrix(value: Any, name: str) -> Given:
         )
     except (TypeError, ValueError):
         raise InputError(f"{name} holds something that is not a number. Give numbers.") from None
-    Checker(given).pairs()
-    entries = given.entries.astype(float)
-    return replace(given, entries=(entries + entries.T) / 2)
+    return replace(given, entries=symmetrised(given))
 
 
 class Nonparanormal:
@@ -70,13 +75,10 @@ class Nonparanormal:
         name, functions = _one_of(transform=transform, gaussianizer=gaussianizer)
         given = _float_matrix(latent_cov, "latent_cov")
         each, mean = spread(functions, given, name), float_means(latent_mean, given)
-        links = {
-            key: read_link(own, name == "gaussianizer")
-            for key, own in {id(own): own for own in each}.items()
-        }
+        links = once_each(lambda own: read_link(own, name == "gaussianizer"), each)
         if name == "transform":
             require_standard(each, given, given.entries.diagonal(), mean)
-        self._set([links[id(own)] for own in each], Latent(mean, given.entries), given.labels)
+        self._set(links, Latent(mean, given.entries), given.labels)
         self._latent.require_semidefinite("latent_cov")
 
     def _set(self, links: Sequence[Link], latent: Latent, labels: Any) -> Self:
@@ -105,11 +107,10 @@ class Nonparanormal:
         )
         given = _float_matrix(value, name)
         each = spread(distributions, given, "distributions")
-        read = {id(own): own if isinstance(own, Marginal) else Marginal(own) for own in each}
-        marginals, matrix = [read[id(own)] for own in each], given.entries
+        marginals = once_each(lambda own: own if isinstance(own, Marginal) else Marginal(own), each)
+        matrix = given.entries
         if name == "correlation":
-            for marginal in read.values():
-                marginal.require_variance()
+            once_each(Marginal.require_variance, marginals)
             matrix = np.asarray(
                 matrices.latent_correlation(
                     marginals, value if given.labels is not None else matrix

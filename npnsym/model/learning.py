@@ -12,7 +12,7 @@ from npnsym.errors import InputError, PrecisionError, brief
 from npnsym.floats import threads
 from npnsym.floats.compiled import Array
 from npnsym.inputs.forms import read_expression
-from npnsym.inverse.repair import with_unit_diagonal
+from npnsym.inverse.repair import semidefinite_part, with_unit_diagonal
 from npnsym.matrices.containers import Given
 from npnsym.model import selection
 from npnsym.model.data import Data, ranks, read_data, scores
@@ -76,8 +76,7 @@ def _correlation(values: Array, method: str) -> Array:
         return with_unit_diagonal(np.atleast_2d(np.corrcoef(scaled.T)))
     # Spearman's correlation of a Gaussian pair is (6/pi) asin(rho/2).
     mapped = 2 * np.sin(np.pi / 6 * np.atleast_2d(np.corrcoef(ranks(values).T)))
-    eigenvalues, vectors = np.linalg.eigh(mapped)
-    return with_unit_diagonal(vectors * np.maximum(eigenvalues, _LEAST_EIGENVALUE) @ vectors.T)
+    return with_unit_diagonal(semidefinite_part(mapped, _LEAST_EIGENVALUE))
 
 
 def _nonnegative(value: Any, name: str) -> float:
