@@ -1,3 +1,6 @@
+import sys
+
+import mpmath
 import numpy as np
 import pandas as pd
 import pytest
@@ -231,3 +234,18 @@ def test_softplus_is_the_identity_on_the_right_and_exp_on_the_left(link):
 
     assert logpdf(1000, 1001) == pytest.approx(stats.norm.logpdf(1))
     assert logpdf(-39, 1e-17) == pytest.approx(stats.lognorm(1, scale=np.exp(-39)).logpdf(1e-17))
+
+
+def test_overflows_mended_in_threads_leave_the_callers_precision_alone():
+    model = ns.Nonparanormal(latent_cov=[[1]], latent_mean=[800], gaussianizer="log(sinh(y))")
+    y = np.ones(460_000)
+    y[::300] = np.linspace(800, 801, len(y[::300]))
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with mpmath.workprec(53):
+            values = model.logpdf(y)
+            assert mpmath.mp.prec == 53
+    finally:
+        sys.setswitchinterval(interval)
+    assert values[::300] == pytest.approx(stats.norm(800 + np.log(2)).logpdf(y[::300]))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
+from threading import Lock
 
 import numpy as np
 import sympy as sp
@@ -26,6 +27,8 @@ _SIZES = np.concatenate(
 )
 _GRID = np.unique([*_SIZES, *-_SIZES, *np.linspace(-1, 1, 2001)])
 _APPROACH = np.array([0, *np.geomspace(1e-10, 1, 100)])
+# Blocks of points run in threads, and evalf sets and restores mpmath's global precision.
+_EVALF_LOCK = Lock()
 _NONZERO = sp.Dummy(real=True, nonzero=True)
 
 
@@ -179,7 +182,7 @@ class Curve:
 
 def _precisely(expr: sp.Expr, point: float) -> float:
     """NaN where it is not real."""
-    with suppress(ValueError):  # mpmath's erfinv, outside its domain
+    with _EVALF_LOCK, suppress(ValueError):  # mpmath's erfinv, outside its domain
         if (value := expr.evalf(17, {x: point})).is_real:
             return float(value)
     return np.nan
