@@ -12,7 +12,7 @@ from typing import Any
 
 # Names load on first use, so that a derivation never pays for NumPy or matplotlib.
 _HOMES = {
-    "codegen.lambdify": "lambdify",
+    "export.lambdify": "lambdify",
     "errors": "DivergenceError InputError NpnsymError PrecisionError RepairWarning "
     "UnattainableError",
     "floats.marginal": "to_marginal",
@@ -20,9 +20,9 @@ _HOMES = {
     "inverse.correlation": "correlation_range latent_rho",
     "inverse.formula": "inverse_tau",
     "inverse.matrices": "latent_correlation latent_covariance",
-    "matrices.expansion": "precision_expansion",
-    "matrices.report": "Structure",
-    "matrices.theorem": "structure",
+    "theorem.expansion": "precision_expansion",
+    "theorem.report": "Structure",
+    "theorem.measuring": "structure",
     "matrices.transforming": "transform_covariance transform_mean transform_precision "
     "transform_product_moment",
     "model.data": "normal_scores",

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from support import HALF, ROWS, assert_digits, law, normal_mean, row_id
 
 import npnsym as ns
+from npnsym.analysis.transform import Transform
 from npnsym.display import progress
-from npnsym.inputs.transform import Transform
 from npnsym.precise import budget
 
 SERIES = ("moments", "taylor", "hermite")

@@ -6,14 +6,12 @@ from typing import Any
 
 import numpy as np
 import sympy as sp
-from numpy.typing import NDArray
 from sympy.codegen.cfunctions import expm1
 from sympy.printing.numpy import SciPyPrinter
 
+from npnsym.inputs.matrices import Array
 from npnsym.special.gram import GramRoot
 from npnsym.special.normal import NormalCDF, NormalSpread
-
-Array = NDArray[Any]
 
 _MOST_MULTIPLIED = 8
 

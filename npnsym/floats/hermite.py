@@ -15,11 +15,12 @@ import numpy as np
 from mpmath import libmp
 from numpy.polynomial import chebyshev, legendre
 
+from npnsym.analysis.marks import Window
+from npnsym.analysis.transform import Transform
 from npnsym.errors import PrecisionError
 from npnsym.floats import threads
-from npnsym.floats.compiled import Array, on_arrays
-from npnsym.inputs.marks import Window
-from npnsym.inputs.transform import Transform
+from npnsym.floats.compiled import on_arrays
+from npnsym.inputs.matrices import Array
 from npnsym.symbols import x
 
 _N = 32

@@ -8,13 +8,13 @@ import numpy as np
 import sympy as sp
 from scipy import special
 
+from npnsym.analysis.transform import Transform, transform_of
 from npnsym.errors import DivergenceError, InputError, PrecisionError, brief
-from npnsym.floats.compiled import Array
 from npnsym.floats.tabulated import Staircase, Tabulated
 from npnsym.floats.tails import Tail
 from npnsym.inputs import named
 from npnsym.inputs.forms import read_expression
-from npnsym.inputs.transform import Transform, transform_of
+from npnsym.inputs.matrices import Array
 from npnsym.symbols import x
 
 _LEAST_EXACT_CHANCE = 1e-6  # below which SymPy cannot place a Bernoulli's threshold

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from npnsym.errors import PrecisionError
-from npnsym.floats.compiled import Array
+from npnsym.inputs.matrices import Array
 
 # From points and the equations that they belong to: the residuals, and their slopes if known.
 Residual = Callable[[Array, Array], tuple[Array, Array | None]]

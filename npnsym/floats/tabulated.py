@@ -7,10 +7,10 @@ from math import pi, sqrt
 import numpy as np
 from scipy import special
 
+from npnsym.analysis.transform import Transform
 from npnsym.errors import PrecisionError
-from npnsym.floats.compiled import Array
 from npnsym.floats.hermite import Expansion, Sampler, density, expand, polynomials
-from npnsym.inputs.transform import Transform
+from npnsym.inputs.matrices import Array
 
 _QUICK_ORDER, _QUICK_NODES, _QUICK_RADIUS = 64, 128, 10.5
 _NOISE = 1e-15

@@ -9,7 +9,7 @@ from scipy import special
 
 from npnsym.errors import PrecisionError
 from npnsym.floats import roots
-from npnsym.floats.compiled import Array
+from npnsym.inputs.matrices import Array
 
 _FAR = 1e-5
 # The exp-sinh rule on (0, oo).

@@ -11,11 +11,11 @@ import sympy as sp
 from sympy.logic.boolalg import Boolean
 
 from npnsym import symbols
-from npnsym.arithmetic.context import exclusive
 from npnsym.errors import InputError, PrecisionError, brief
 from npnsym.inputs import limits, vocabulary
 from npnsym.inputs.tokens import Token, error_at, tokenize
 from npnsym.inputs.vocabulary import CONSTANTS, FUNCTIONS, GREEK, function_named
+from npnsym.locking import exclusive
 
 Names = Mapping[str, Any]
 

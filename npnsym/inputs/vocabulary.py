@@ -4,12 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import sympy as sp
-from mpmath import libmp
 from sympy.logic.boolalg import Boolean
 
-from npnsym.arithmetic import balls
-from npnsym.arithmetic.program import constant
-from npnsym.errors import InputError, PrecisionError
+from npnsym.errors import InputError, NpnsymError
 from npnsym.inputs import limits, named
 
 _GREEK_NAMES = (
@@ -146,6 +143,7 @@ def _magnitude(value: sp.Expr) -> float:
     if value.free_symbols:
         return 0
     try:
-        return abs(float(libmp.to_float(constant(value, 20, most=64)[0])))
-    except (balls.Undefined, PrecisionError):
+        number = value if value.is_Rational else value.evalf(6, maxn=20)
+        return abs(float(number)) if number.is_Number else 0
+    except (ArithmeticError, ValueError, NpnsymError):  # the analysis of f will name the cause
         return 0

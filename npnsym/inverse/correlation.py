@@ -8,19 +8,20 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from npnsym.arithmetic.context import exclusive, working
-from npnsym.codegen.digits import value_of
+from npnsym.analysis.context import working
+from npnsym.analysis.problem import validated
+from npnsym.digits.formula import value_of
+from npnsym.digits.routes import as_mpf
 from npnsym.errors import InputError, brief
-from npnsym.floats.compiled import Array
 from npnsym.inputs import limits
+from npnsym.inputs.arguments import two
 from npnsym.inputs.forms import read_expression, read_integer
-from npnsym.inputs.gaussian import Gaussian, Normal
-from npnsym.inputs.problem import two
+from npnsym.inputs.laws import Normal, NormalPair
+from npnsym.inputs.matrices import Array, InputMatrix
 from npnsym.inverse.pairs import FloatPairs, PrecisePairs
 from npnsym.inverse.solving import Solver
-from npnsym.matrices.containers import Given
+from npnsym.locking import exclusive
 from npnsym.matrices.in_floats import variables_of
-from npnsym.verify.evaluation import as_mpf
 
 _GUARD_DIGITS = 12
 _FIRST, _SECOND = np.array([0]), np.array([1])
@@ -55,11 +56,11 @@ class Numbers:
         return as_mpf(self.ctx.convert(value)._mpf_) if self.dps else float(value)
 
     def solver(
-        self, f: Any, given: Given, var: Any, mean: Any, place: Callable[[int, int], str]
+        self, f: Any, given: InputMatrix, var: Any, mean: Any, place: Callable[[int, int], str]
     ) -> Solver:
         """For one variable at each variance and mean. `given` lends its labels."""
         floats = Numbers(None, None)
-        diagonal = Given(
+        diagonal = InputMatrix(
             sparse.dia_array((floats.read(var, "var")[None], [0]), (len(var),) * 2),
             "var",
             given.labels,
@@ -75,7 +76,7 @@ class Numbers:
 
 def _exact(var: Any, mean: Any) -> Normal:
     normal = Normal(read_expression(var, {}, "var"), read_expression(mean, {}, "mean"))
-    return Gaussian.twice(normal).validated().first
+    return validated(NormalPair.twice(normal)).first
 
 
 @contextmanager
@@ -90,7 +91,9 @@ def _pair_solver(
 ) -> Solver:
     """The first half of the variables take f, and the second half g."""
     each = [f] * (len(var) // 2) + [f if g is None else g] * (len(var) // 2)
-    return numbers.solver(each, Given(np.zeros((0, 0)), ""), var, mean, lambda *_: "The target")
+    return numbers.solver(
+        each, InputMatrix(np.zeros((0, 0)), ""), var, mean, lambda *_: "The target"
+    )
 
 
 @exclusive

@@ -4,12 +4,14 @@ from typing import Any
 
 import sympy as sp
 
-from npnsym.arithmetic.context import exclusive
+from npnsym.analysis.problem import read_pair
+from npnsym.analysis.solving import solved_for
 from npnsym.errors import InputError, UnattainableError, brief
+from npnsym.inputs.arguments import two
 from npnsym.inputs.forms import read_expression
-from npnsym.inputs.inversion import peeled
-from npnsym.inputs.problem import read_pair, two
+from npnsym.inputs.quantity import Quantity
 from npnsym.inverse.correlation import correlation_range
+from npnsym.locking import exclusive
 from npnsym.symbolic.closed_forms import closed_form
 from npnsym.symbolic.moments import variance
 from npnsym.symbols import sigma_ij
@@ -35,11 +37,13 @@ def inverse_tau(
     wanted = read_expression(
         target, {s.name: problem.restore(s) for s in problem.free_symbols - {sigma_ij}}, "target"
     )
-    tau = closed_form("tau", problem)
+    tau = closed_form(Quantity.TAU, problem)
     if not tau.has(sigma_ij):
         raise InputError(f"tau is {brief(tau)} whatever sigma_ij is, so it has no inverse.")
     slope = tau.diff(sigma_ij)
-    solution = peeled(tau, sigma_ij, wanted, even=True) if slope.has(sigma_ij) else wanted / slope
+    solution = (
+        solved_for(tau, sigma_ij, wanted, even=True) if slope.has(sigma_ij) else wanted / slope
+    )
     if solution is None:
         raise InputError(f"No formula inverts tau = {brief(tau)}. Use latent_rho for a number.")
     if wanted.is_number and problem.free_symbols == {sigma_ij}:

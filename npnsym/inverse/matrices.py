@@ -7,17 +7,16 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from npnsym.arithmetic.context import exclusive
 from npnsym.errors import InputError, RepairWarning, UnattainableError, brief
-from npnsym.floats.compiled import Array
+from npnsym.floats.validation import symmetrised
+from npnsym.inputs.matrices import Array, InputMatrix, read_matrix, spread
 from npnsym.inverse.correlation import Numbers, numbers_at
 from npnsym.inverse.formula import inverse_tau
 from npnsym.inverse.repair import nearest_correlation, with_unit_diagonal
 from npnsym.inverse.variances import latent_variances
+from npnsym.locking import exclusive
 from npnsym.matrices import in_floats
-from npnsym.matrices.containers import Given, read_matrix, spread
 from npnsym.matrices.exact import exact_entries
-from npnsym.matrices.validation import symmetrised
 from npnsym.symbolic.closed_forms import kappa
 
 _ROUNDING = 1e-12  # below which, times the size, a negative eigenvalue is 0
@@ -65,7 +64,7 @@ def latent_covariance(f: Any, target: Any, *, repair: bool = False, dps: int | N
         return _latent(f, given, numbers, matrix / np.outer(scale, scale), var, repair, True)
 
 
-def _read(given: Given, numbers: Numbers) -> Array:
+def _read(given: InputMatrix, numbers: Numbers) -> Array:
     if not given.is_float:
         matrix = numbers.read(exact_entries(given), "target")
         given = replace(given, entries=matrix.astype(float))
@@ -74,7 +73,13 @@ def _read(given: Given, numbers: Numbers) -> Array:
 
 
 def _latent(
-    f: Any, given: Given, numbers: Numbers, target: Array, var: Array, repair: bool, scaled: bool
+    f: Any,
+    given: InputMatrix,
+    numbers: Numbers,
+    target: Array,
+    var: Array,
+    repair: bool,
+    scaled: bool,
 ) -> Any:
     i, j = np.nonzero(np.triu(target != 0, 1))
     solver = numbers.solver(f, given, var, np.zeros(given.size, dtype=int), given.place)
@@ -111,7 +116,7 @@ def _latent(
     return _wrapped(latent, given)
 
 
-def _wrapped(matrix: Array, given: Given) -> Any:
+def _wrapped(matrix: Array, given: InputMatrix) -> Any:
     return (
         type(given.entries)(matrix) if given.is_sparse and given.is_float else given.matrix(matrix)
     )
@@ -129,7 +134,7 @@ def _negative_eigenvalue(matrix: Array, numbers: Numbers) -> float | None:
     return None
 
 
-def _as_formulas(f: Any, given: Given) -> sp.Matrix:
+def _as_formulas(f: Any, given: InputMatrix) -> sp.Matrix:
     each, target, latent = spread(f, given, "f"), exact_entries(given), sp.eye(given.size)
     if any(entry != 1 for entry in target.diagonal()):
         raise InputError(

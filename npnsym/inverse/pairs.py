@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from npnsym.analysis.problem import Problem
+from npnsym.digits import routes
 from npnsym.errors import InputError
-from npnsym.floats import roots, threads
-from npnsym.floats.compiled import Array, on_arrays
+from npnsym.floats import entries, roots, threads
+from npnsym.floats.compiled import on_arrays
 from npnsym.floats.tabulated import Tabulated
+from npnsym.floats.variables import ORDERS, Variables
 from npnsym.inputs.forms import read_expression
-from npnsym.inputs.gaussian import Gaussian, Normal
-from npnsym.inputs.problem import Problem
-from npnsym.matrices import entries
-from npnsym.matrices.variables import ORDERS, Variables
+from npnsym.inputs.laws import Normal, NormalPair
+from npnsym.inputs.matrices import Array
+from npnsym.inputs.quantity import Quantity
 from npnsym.symbols import x
-from npnsym.verify.evaluation import estimate
-from npnsym.verify.options import Options
 
 _GRID = -np.cos(np.linspace(0, np.pi, 514))[1:-1]
 _SAMPLES = np.linspace(-9, 9, 4001)
@@ -53,8 +53,12 @@ class FloatPairs:
 
     def monotone(self, rows: Array) -> Array:
         """Two monotone transforms give a monotone map."""
-        twins, places = np.unique(self.variables.twin[rows], return_inverse=True)
-        return np.array([self._is_monotone(i) for i in twins.tolist()], dtype=bool)[places]
+        representatives, places = np.unique(
+            self.variables.representative[rows], return_inverse=True
+        )
+        return np.array([self._is_monotone(i) for i in representatives.tolist()], dtype=bool)[
+            places
+        ]
 
     def _monotone(self, i: int) -> bool:
         variables = self.variables
@@ -72,9 +76,14 @@ class FloatPairs:
             for order in ORDERS[1:]:
                 table = self.variables.table(order, pair)
                 self.variables.sharpen(
-                    table, pair[np.isnan(table.coefficients[self.variables.twin[pair]]).any(axis=1)]
+                    table,
+                    pair[
+                        np.isnan(table.coefficients[self.variables.representative[pair]]).any(
+                            axis=1
+                        )
+                    ],
                 )
-                a, b = table.coefficients[self.variables.twin[pair]]
+                a, b = table.coefficients[self.variables.representative[pair]]
                 if (1 - a @ a) * (1 - b @ b) < 1e-12:
                     break
             turns = self._turns(i, j, np.polynomial.Polynomial(a * b).deriv())
@@ -101,7 +110,10 @@ class FloatPairs:
         pending = np.flatnonzero(self.monotone(i) & self.monotone(j) & (abs(targets) < 1))
         for order in ORDERS[1:4]:
             if len(pending):
-                first, second = variables.twin[i[pending]], variables.twin[j[pending]]
+                first, second = (
+                    variables.representative[i[pending]],
+                    variables.representative[j[pending]],
+                )
                 table = variables.table(order, np.concatenate([first, second]))
                 series = _Series(
                     table.coefficients, variables.tabulated, first, second, targets[pending]
@@ -168,24 +180,24 @@ class PrecisePairs(FloatPairs):
 
     def __init__(self, variables: Variables, normals: Sequence[Normal], dps: int, ctx: Any) -> None:
         super().__init__(variables)
-        self._normals, self._options, self._ctx = normals, Options(ctx.dps, "auto", None), ctx
+        self._normals, self._ctx = normals, ctx
         self.one, self.tolerance, self.slack = (
             ctx.one,
             ctx.mpf(10) ** -(dps + 3),
             ctx.mpf(10) ** -dps,
         )
-        self._deviation = cache(lambda i: ctx.sqrt(self._moment("variance", i, i, sp.S.One)))
+        self._deviation = cache(lambda i: ctx.sqrt(self._moment(Quantity.VARIANCE, i, i, sp.S.One)))
 
-    def _moment(self, quantity: str, i: int, j: int, rho: sp.Expr) -> Any:
+    def _moment(self, quantity: Quantity, i: int, j: int, rho: sp.Expr) -> Any:
         f, g = (self.variables.expression(k) for k in (i, j))
         (var_i, mean_i), (var_j, mean_j) = self._normals[i], self._normals[j]
         problem = Problem(
-            f, g, Gaussian(var_i, var_j, rho * sp.sqrt(var_i * var_j), mean_i, mean_j), {}
+            f, g, NormalPair(var_i, var_j, rho * sp.sqrt(var_i * var_j), mean_i, mean_j), {}
         )
-        return self._ctx.make_mpf(estimate(quantity, problem, self._options).value._mpf_)
+        return self._ctx.make_mpf(routes.value(quantity, problem, self._ctx.dps)._mpf_)
 
     def _at(self, i: int, j: int, rho: Any) -> Any:
-        cov = self._moment("tau", i, j, read_expression(self._ctx.convert(rho), {}, "rho"))
+        cov = self._moment(Quantity.TAU, i, j, read_expression(self._ctx.convert(rho), {}, "rho"))
         return cov / self._deviation(i) / self._deviation(j)
 
     def correlation(self, i: Array, j: Array, rho: Array) -> Array:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from npnsym.floats.compiled import Array
+from npnsym.inputs.matrices import Array
 
 
 def semidefinite_part(matrix: Array, least: float = 0) -> Array:

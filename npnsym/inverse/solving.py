@@ -9,7 +9,7 @@ import numpy as np
 from npnsym.display.progress import Progress
 from npnsym.errors import UnattainableError
 from npnsym.floats import roots
-from npnsym.floats.compiled import Array
+from npnsym.inputs.matrices import Array
 from npnsym.inverse.pairs import FloatPairs
 
 _TIE = 1e-9
@@ -27,8 +27,8 @@ class Solver:
 
     def _profiles(self, i: Array, j: Array) -> list[tuple[Array, Array]]:
         """For each pair, its knots and the correlations there."""
-        twin = self._pairs.variables.twin
-        keys = list(zip(twin[i].tolist(), twin[j].tolist()))
+        representative = self._pairs.variables.representative
+        keys = list(zip(representative[i].tolist(), representative[j].tolist()))
         knots = {key: self._knots(*key) for key in keys}
         counts = [len(own) for own in knots.values()]
         first, second = np.repeat(np.array(list(knots)), counts, axis=0).T

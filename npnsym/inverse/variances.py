@@ -7,18 +7,18 @@ import numpy as np
 import sympy as sp
 from scipy import sparse
 
+from npnsym.analysis.problem import Problem
+from npnsym.digits import routes
 from npnsym.errors import DivergenceError, InputError, PrecisionError, UnattainableError, brief
 from npnsym.floats import roots
-from npnsym.floats.compiled import Array
 from npnsym.floats.marginal import Marginal
+from npnsym.floats.transforms import numeric_transform
 from npnsym.inputs.forms import read_expression
-from npnsym.inputs.gaussian import Gaussian, Normal
-from npnsym.inputs.problem import Problem
+from npnsym.inputs.laws import Normal, NormalPair
+from npnsym.inputs.matrices import Array, InputMatrix, spread
+from npnsym.inputs.quantity import Quantity
 from npnsym.inverse.correlation import Numbers
-from npnsym.matrices.containers import Given, numeric_transform, spread
 from npnsym.matrices.in_floats import variables_of
-from npnsym.verify.evaluation import estimate
-from npnsym.verify.options import Options
 
 # Powers of 2. Each ladder is searched from its start, and the next only if that fails.
 _LADDERS = (
@@ -30,7 +30,7 @@ _LADDERS = (
 _FLAT = 1e-11
 
 
-def latent_variances(f: Any, given: Given, wanted: Array, numbers: Numbers) -> Array:
+def latent_variances(f: Any, given: InputMatrix, wanted: Array, numbers: Numbers) -> Array:
     each, result = spread(f, given, "f"), wanted * 0
     for own in {id(own): own for own in each}.values():
         rows = np.flatnonzero([other is own for other in each])
@@ -46,7 +46,7 @@ def latent_variances(f: Any, given: Given, wanted: Array, numbers: Numbers) -> A
 def _in_floats(f: Any, var: Array) -> Array:
     """Infinite where the variance of Y does not exist, or overflows."""
     try:
-        given = Given(sparse.dia_array((var[None], [0]), (len(var),) * 2), "var")
+        given = InputMatrix(sparse.dia_array((var[None], [0]), (len(var),) * 2), "var")
         return variables_of(f, given, None, 2).variance
     except (DivergenceError, PrecisionError):
         halves = np.array_split(var, 2)
@@ -112,16 +112,15 @@ def _solved(f: Any, wanted: Array, numbers: Numbers) -> Array:
 
 
 def _precisely(f: Any, numbers: Numbers) -> Callable[[Array], Array]:
-    transform, options = numeric_transform(f), Options(numbers.ctx.dps, "auto", None)
+    transform = numeric_transform(f)
 
     def one(var: Any) -> Any:
         normal = Normal(read_expression(var, {}, "var"), sp.S.Zero)
         try:
-            found = estimate(
-                "variance", Problem(transform, transform, Gaussian.twice(normal), {}), options
-            )
+            problem = Problem(transform, transform, NormalPair.twice(normal), {})
+            found = routes.value(Quantity.VARIANCE, problem, numbers.ctx.dps)
         except DivergenceError:
             return numbers.ctx.inf
-        return numbers.ctx.make_mpf(found.value._mpf_)
+        return numbers.ctx.make_mpf(found._mpf_)
 
     return lambda variances: np.array([*map(one, variances)])

@@ -9,25 +9,25 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from npnsym.arithmetic import balls
-from npnsym.codegen.digits import value_at
+from npnsym.analysis import balls
+from npnsym.analysis.problem import Problem, read_pair
+from npnsym.analysis.transform import Transform
+from npnsym.digits import routes
+from npnsym.digits.formula import value_at
+from npnsym.digits.routes import Options, as_mpf
 from npnsym.display.progress import Progress
 from npnsym.errors import InputError, PrecisionError, brief
-from npnsym.floats.compiled import Array
+from npnsym.floats import formulas
+from npnsym.floats.validation import Checker
 from npnsym.inputs.forms import read_expression
-from npnsym.inputs.gaussian import Gaussian
-from npnsym.inputs.problem import Problem, read_pair
-from npnsym.inputs.transform import Transform
-from npnsym.matrices import formulas
-from npnsym.matrices.containers import Given, spread
-from npnsym.matrices.validation import Checker
+from npnsym.inputs.laws import NormalPair
+from npnsym.inputs.matrices import Array, InputMatrix, spread
+from npnsym.inputs.quantity import Quantity
 from npnsym.special.bivariate import BivariateNormalCDF
 from npnsym.symbolic.closed_forms import closed_form
-from npnsym.verify.evaluation import as_mpf, estimate, require_numbers, restricted
-from npnsym.verify.options import Options
 
 
-def exact_entries(given: Given) -> Array:
+def exact_entries(given: InputMatrix) -> Array:
     """SymPy entries, symmetric. Floats keep their allowance for rounding."""
     source = given.dense()
     entries = np.empty(source.shape, dtype=object)
@@ -51,22 +51,22 @@ def exact_entries(given: Given) -> Array:
     return entries
 
 
-def solver(dps: int | None) -> Callable[[str, Problem], Any]:
+def solver(dps: int | None) -> Callable[[Quantity, Problem], Any]:
     """A quantity as a formula or as an mpf, found once for each distinct problem."""
 
     @cache
-    def solve(quantity: str, f: Transform, g: Transform, gaussian: Gaussian) -> Any:
+    def solve(quantity: Quantity, f: Transform, g: Transform, gaussian: NormalPair) -> Any:
         problem = Problem(f, g, gaussian, {})
         if dps is None:
             return closed_form(quantity, problem)
-        require_numbers(problem)
+        problem.require_numbers()
         options = Options(dps, "auto", None)
-        if quantity == "tau" and (value := _by_formula(problem, options.bits)) is not None:
+        if quantity is Quantity.TAU and (value := _by_formula(problem, options.bits)) is not None:
             return value
-        return estimate(quantity, problem, options).value
+        return routes.value(quantity, problem, dps)
 
-    def solved(quantity: str, problem: Problem) -> Any:
-        part = restricted(problem, quantity)
+    def solved(quantity: Quantity, problem: Problem) -> Any:
+        part = problem.restricted(quantity)
         value = solve(quantity, part.f, part.g, part.gaussian)
         return problem.restore(value) if dps is None else value
 
@@ -88,8 +88,10 @@ def _by_formula(problem: Problem, bits: int) -> Any:
     return None
 
 
-def moments(quantity: str, f: Any, given: Given, cov: Array, mean: Any, dps: int | None) -> Array:
-    """The matrix of "tau" or "product_moment", or the vector of "expectation"."""
+def moments(
+    quantity: Quantity, f: Any, given: InputMatrix, cov: Array, mean: Any, dps: int | None
+) -> Array:
+    """A matrix; or for the expectation, a vector."""
     transforms, means = spread(f, given, "f"), spread(0 if mean is None else mean, given, "mean")
     solve, size = solver(dps), given.size
     result = np.empty((size, size), dtype=object)
@@ -100,8 +102,8 @@ def moments(quantity: str, f: Any, given: Given, cov: Array, mean: Any, dps: int
             with given.naming(i, j):
                 pair = [[cov[i, i], cov[i, j]], [cov[i, j], cov[j, j]]]
                 problem = read_pair(transforms[i], transforms[j], pair, [means[i], means[j]])
-                if i == j or quantity != "expectation":
-                    own = "variance" if i == j and quantity == "tau" else quantity
+                if i == j or quantity is not Quantity.EXPECTATION:
+                    own = Quantity.VARIANCE if i == j and quantity is Quantity.TAU else quantity
                     result[i, j] = result[j, i] = solve(own, problem)
             progress.advance(1)
-    return result.diagonal() if quantity == "expectation" else result
+    return result.diagonal() if quantity is Quantity.EXPECTATION else result

@@ -5,25 +5,25 @@ from typing import Any
 import numpy as np
 
 from npnsym.errors import InputError, PrecisionError
-from npnsym.floats.compiled import Array
-from npnsym.matrices import entries, tiles
-from npnsym.matrices.containers import Given, float_means, numeric_transforms
-from npnsym.matrices.validation import Checker
-from npnsym.matrices.variables import Variables
+from npnsym.floats import entries, tiles
+from npnsym.floats.transforms import numeric_transforms
+from npnsym.floats.validation import Checker
+from npnsym.floats.variables import Variables
+from npnsym.inputs.matrices import Array, InputMatrix, float_means
 
 _BLOCK = 1 << 15
 _LARGEST_UNTILED = 64
 _LARGEST_FILLED = 5000  # a sparse matrix that the means fill in
 
 
-def variables_of(f: Any, given: Given, mean: Any, power: int) -> Variables:
+def variables_of(f: Any, given: InputMatrix, mean: Any, power: int) -> Variables:
     """`power` is that of the highest moment which must exist."""
     checker, means = Checker(given), float_means(mean, given)
     return Variables(checker, *numeric_transforms(f, given, checker.var, means), means, power)
 
 
 @np.errstate(all="ignore")
-def means(f: Any, given: Given, mean: Any) -> Array:
+def means(f: Any, given: InputMatrix, mean: Any) -> Array:
     variables = variables_of(f, given, mean, 1)
     if given.is_sparse:
         variables.checker.pairs()
@@ -33,16 +33,20 @@ def means(f: Any, given: Given, mean: Any) -> Array:
 
 
 @np.errstate(all="ignore")
-def slopes(f: Any, given: Given) -> Array:
+def slopes(f: Any, given: InputMatrix) -> Array:
     """E f' for each variable, from its first Hermite coefficient."""
     variables = variables_of(f, given, None, 2)
     table = variables.table(1, variables.checker.index)
     variables.sharpen(table, np.flatnonzero(np.isnan(table.coefficients[:, 1:3]).any(axis=1)))
-    return table.coefficients[variables.twin, 1] * variables.deviation / variables.checker.scale
+    return (
+        table.coefficients[variables.representative, 1]
+        * variables.deviation
+        / variables.checker.scale
+    )
 
 
 @np.errstate(all="ignore")
-def moments(f: Any, given: Given, mean: Any, centred: bool) -> Any:
+def moments(f: Any, given: InputMatrix, mean: Any, centred: bool) -> Any:
     variables = variables_of(f, given, mean, 2)
     if given.size > _LARGEST_UNTILED and not given.is_sparse:
         result = tiles.covariance_matrix(variables)

@@ -9,26 +9,25 @@ import sympy as sp
 from scipy.linalg import lapack
 from sympy.polys.matrices import DomainMatrix
 
-from npnsym.arithmetic import balls
-from npnsym.arithmetic.balls import Ball, Raw
-from npnsym.arithmetic.context import working
-from npnsym.arithmetic.program import compiled, constant
+from npnsym.analysis import balls
+from npnsym.analysis.balls import Ball, Raw
+from npnsym.analysis.context import working
+from npnsym.analysis.program import compiled, constant
 from npnsym.errors import InputError, PrecisionError
-from npnsym.floats.compiled import Array
-from npnsym.matrices.containers import Given
+from npnsym.inputs.matrices import Array, InputMatrix
 
 _LEAST_RECIPROCAL_CONDITION = 1e-12
 _MOST_EXPLICIT = 7  # distinct entries that are not rational, in an inverse that is written out
 
 
-def _not_definite(what: str, given: Given, i: int) -> InputError:
+def _not_definite(what: str, given: InputMatrix, i: int) -> InputError:
     return InputError(
         f"{what} is not positive definite: variable {given.label(i)} is constant, is fixed by "
         "those before it, or is too strongly tied to them. Leave it out, or weaken its weights."
     )
 
 
-def in_floats(matrix: Array, what: str, given: Given) -> Array:
+def in_floats(matrix: Array, what: str, given: InputMatrix) -> Array:
     diagonal = matrix.diagonal()
     if not diagonal.min() > 0:
         raise _not_definite(what, given, int(np.argmin(diagonal)))
@@ -47,7 +46,7 @@ def in_floats(matrix: Array, what: str, given: Given) -> Array:
 
 
 def in_mpmath(
-    matrix: Sequence[Sequence[Raw]], prec: int, what: str, given: Given | None = None
+    matrix: Sequence[Sequence[Raw]], prec: int, what: str, given: InputMatrix | None = None
 ) -> tuple[Array, int]:
     """By symmetric sweeps. Also returns the bits that the inversion lost."""
     with working(prec) as ctx:
@@ -65,7 +64,7 @@ def in_mpmath(
         return -swept, 2 * max(0, lost)
 
 
-def exactly(matrix: Array, what: str, given: Given) -> Array:
+def exactly(matrix: Array, what: str, given: InputMatrix) -> Array:
     whole = sp.ImmutableMatrix(matrix.tolist())
     if not whole.free_symbols:
         in_mpmath([[constant(v, 400)[0] for v in row] for row in matrix], 400, what, given)

@@ -4,11 +4,11 @@ from dataclasses import replace
 from math import ceil
 from typing import Any
 
-from npnsym.arithmetic.context import exclusive
-from npnsym.floats.compiled import Array
+from npnsym.floats.validation import symmetrised
+from npnsym.inputs.matrices import Array, InputMatrix, read_matrix
+from npnsym.inputs.quantity import Quantity
+from npnsym.locking import exclusive
 from npnsym.matrices import exact, in_floats
-from npnsym.matrices.containers import Given, read_matrix
-from npnsym.matrices.validation import symmetrised
 
 _GUARD_DIGITS = 15
 _TRANSFORMED = "The covariance of Y"
@@ -25,14 +25,14 @@ def transform_mean(f: Any, cov: Any, *, mean: Any = None, dps: int | None = None
     if given.is_float:
         return given.vector(in_floats.means(f, given, mean))
     return given.vector(
-        exact.moments("expectation", f, given, exact.exact_entries(given), mean, given.dps)
+        exact.moments(Quantity.EXPECTATION, f, given, exact.exact_entries(given), mean, given.dps)
     )
 
 
-def _moments(quantity: str, f: Any, cov: Any, mean: Any, dps: int | None) -> Any:
+def _moments(quantity: Quantity, f: Any, cov: Any, mean: Any, dps: int | None) -> Any:
     given = read_matrix(cov, "cov", dps)
     if given.is_float:
-        return given.matrix(in_floats.moments(f, given, mean, quantity == "tau"))
+        return given.matrix(in_floats.moments(f, given, mean, quantity is Quantity.TAU))
     return given.matrix(
         exact.moments(quantity, f, given, exact.exact_entries(given), mean, given.dps)
     )
@@ -58,7 +58,7 @@ def transform_covariance(f: Any, cov: Any, *, mean: Any = None, dps: int | None 
     array([[ 1. ,  1.5],
            [ 1.5, 15. ]])
     """
-    return _moments("tau", f, cov, mean, dps)
+    return _moments(Quantity.TAU, f, cov, mean, dps)
 
 
 @exclusive
@@ -69,7 +69,7 @@ def transform_product_moment(f: Any, cov: Any, *, mean: Any = None, dps: int | N
     array([[0.5 , 0.25],
            [0.25, 0.5 ]])
     """
-    return _moments("product_moment", f, cov, mean, dps)
+    return _moments(Quantity.PRODUCT_MOMENT, f, cov, mean, dps)
 
 
 @exclusive
@@ -86,7 +86,7 @@ def transform_precision(f: Any, precision: Any, *, mean: Any = None, dps: int | 
     return given.matrix(four_matrices(f, given, mean)[3])
 
 
-def four_matrices(f: Any, given: Given, mean: Any) -> tuple[Array, Array, Array, Array]:
+def four_matrices(f: Any, given: InputMatrix, mean: Any) -> tuple[Array, Array, Array, Array]:
     """The precision and covariance of X, and the covariance and precision of Y.
 
     At `dps` digits the first two are exact.
@@ -102,11 +102,11 @@ def four_matrices(f: Any, given: Given, mean: Any) -> tuple[Array, Array, Array,
     cov = inversion.exactly(precision, "precision", given)
     named = replace(given, name="cov")
     if given.dps is None:
-        tau = exact.moments("tau", f, named, cov, mean, None)
+        tau = exact.moments(Quantity.TAU, f, named, cov, mean, None)
         return precision, cov, tau, inversion.exactly(tau, _TRANSFORMED, given)
     guard = _GUARD_DIGITS
     while True:
-        tau = exact.moments("tau", f, named, cov, mean, given.dps + guard)
+        tau = exact.moments(Quantity.TAU, f, named, cov, mean, given.dps + guard)
         prec = ceil(3.33 * (given.dps + guard))
         inverse, lost = inversion.in_mpmath(
             [[v._mpf_ for v in row] for row in tau], prec, _TRANSFORMED, given

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from npnsym.errors import InputError, brief
-from npnsym.floats.compiled import Array
+from npnsym.inputs.matrices import Array
 
 
 class Data(NamedTuple):

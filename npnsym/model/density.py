@@ -6,8 +6,8 @@ from math import isfinite
 import numpy as np
 import sympy as sp
 
+from npnsym.analysis.switches import slope
 from npnsym.inputs.forms import read_expression
-from npnsym.inputs.switches import slope
 from npnsym.model.latent import Latent
 from npnsym.model.links import Link
 from npnsym.symbols import x

@@ -7,24 +7,24 @@ from typing import Any, Self
 import numpy as np
 import sympy as sp
 
-from npnsym.arithmetic.context import exclusive
 from npnsym.errors import InputError, PrecisionError, brief
 from npnsym.floats import threads
-from npnsym.floats.compiled import Array
 from npnsym.floats.marginal import Marginal
+from npnsym.floats.transforms import require_standard
+from npnsym.floats.validation import symmetrised
 from npnsym.inputs.forms import read_expression, read_integer
-from npnsym.inverse import matrices
-from npnsym.inverse.repair import with_unit_diagonal
-from npnsym.matrices import in_floats, inversion
-from npnsym.matrices.containers import (
-    Given,
+from npnsym.inputs.matrices import (
+    Array,
+    InputMatrix,
     float_means,
     once_each,
     read_matrix,
-    require_standard,
     spread,
 )
-from npnsym.matrices.validation import symmetrised
+from npnsym.inverse import matrices
+from npnsym.inverse.repair import with_unit_diagonal
+from npnsym.locking import exclusive
+from npnsym.matrices import in_floats, inversion
 from npnsym.model import density, figures
 from npnsym.model.latent import Latent
 from npnsym.model.links import Link, read_link
@@ -39,11 +39,11 @@ def _one_of(**choices: Any) -> tuple[str, Any]:
     return given[0]
 
 
-def _float_matrix(value: Any, name: str) -> Given:
+def _float_matrix(value: Any, name: str) -> InputMatrix:
     given = read_matrix(value, name, None)
     try:
         source = given.dense()
-        given = Given(
+        given = InputMatrix(
             source.astype(float) if source.dtype == object else source, name, given.labels
         )
     except (TypeError, ValueError):
@@ -83,7 +83,7 @@ class Nonparanormal:
 
     def _set(self, links: Sequence[Link], latent: Latent, labels: Any) -> Self:
         self._links, self._latent = links, latent
-        self._given = Given(latent.cov, "latent_cov", labels)
+        self._given = InputMatrix(latent.cov, "latent_cov", labels)
         return self
 
     @classmethod

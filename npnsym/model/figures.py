@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from npnsym.display import plots
-from npnsym.floats.compiled import Array
+from npnsym.inputs.matrices import Array
 from npnsym.model.latent import Latent
 from npnsym.model.links import Link
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from npnsym.errors import InputError
-from npnsym.floats.compiled import Array
+from npnsym.inputs.matrices import Array
 
 _ROUNDING = 1e-12
 

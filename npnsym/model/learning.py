@@ -10,10 +10,9 @@ from scipy import special
 from npnsym.display import plots
 from npnsym.errors import InputError, PrecisionError, brief
 from npnsym.floats import threads
-from npnsym.floats.compiled import Array
 from npnsym.inputs.forms import read_expression
+from npnsym.inputs.matrices import Array, InputMatrix
 from npnsym.inverse.repair import semidefinite_part, with_unit_diagonal
-from npnsym.matrices.containers import Given
 from npnsym.model import selection
 from npnsym.model.data import Data, ranks, read_data, scores
 from npnsym.model.distribution import Nonparanormal
@@ -127,5 +126,5 @@ def learn_graph(
     partial = 2 * np.eye(len(precision)) - with_unit_diagonal(precision)
     names = range(len(precision)) if table.labels is None else table.labels.tolist()
     edges = [(names[i], names[j]) for i, j in np.argwhere(np.triu(abs(partial) > least, 1))]
-    wrap = Given(precision, "precision", table.labels).matrix
+    wrap = InputMatrix(precision, "precision", table.labels).matrix
     return LearnedGraph(edges, wrap(precision), wrap(partial), alpha, method, table)

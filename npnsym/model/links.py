@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from npnsym.analysis.transform import Transform, transform_of
 from npnsym.errors import InputError, brief
-from npnsym.floats.compiled import Array
 from npnsym.floats.marginal import Marginal
 from npnsym.floats.tabulated import Tabulated
-from npnsym.inputs.problem import read_function
-from npnsym.inputs.transform import Transform, transform_of
+from npnsym.inputs.arguments import read_function
+from npnsym.inputs.matrices import Array
 from npnsym.model.monotone import curve_of
 from npnsym.symbols import x
 

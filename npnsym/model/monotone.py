@@ -8,12 +8,13 @@ from threading import Lock
 import numpy as np
 import sympy as sp
 
+from npnsym.analysis.pieces import pieces
+from npnsym.analysis.solving import solved_for
+from npnsym.analysis.switches import STAIRS, slope
 from npnsym.errors import brief
 from npnsym.floats import roots
-from npnsym.floats.compiled import Array, on_arrays
-from npnsym.inputs.inversion import peeled
-from npnsym.inputs.pieces import pieces
-from npnsym.inputs.switches import STAIRS, slope
+from npnsym.floats.compiled import on_arrays
+from npnsym.inputs.matrices import Array
 from npnsym.symbols import x
 
 _SIZES = np.concatenate(
@@ -37,7 +38,7 @@ class Curve:
 
     def __init__(self, expr: sp.Expr) -> None:
         self.expr, self.function = expr, on_arrays(expr, x)
-        self.inverse_expr = peeled(expr, x, x)
+        self.inverse_expr = solved_for(expr, x, x)
 
     @cached_property
     def slope_expr(self) -> sp.Expr:

@@ -8,7 +8,7 @@ import numpy as np
 from npnsym.display.progress import Progress
 from npnsym.errors import InputError, PrecisionError
 from npnsym.floats import threads
-from npnsym.floats.compiled import Array
+from npnsym.inputs.matrices import Array
 
 _GAMMA = 0.5  # of the extended BIC
 _PATH = 0.92 ** np.arange(1, 70)  # of the largest correlation

@@ -9,14 +9,13 @@ from typing import NamedTuple
 from mpmath import libmp
 from mpmath.libmp import mpf_exp, mpf_mul
 
-from npnsym.arithmetic import balls
-from npnsym.arithmetic.balls import EXACT, Ball, Raw
-from npnsym.arithmetic.program import MOST_EXTRA_BITS
+from npnsym.analysis import balls, existence
+from npnsym.analysis.balls import EXACT, Ball, Raw
+from npnsym.analysis.marks import Mark, by_value, exactly
+from npnsym.analysis.program import MOST_EXTRA_BITS
+from npnsym.analysis.scan import Locator
+from npnsym.analysis.switches import Kind
 from npnsym.errors import PrecisionError
-from npnsym.inputs import existence
-from npnsym.inputs.marks import Mark, by_value, exactly
-from npnsym.inputs.scan import Locator
-from npnsym.inputs.switches import Kind
 from npnsym.precise import fixed
 from npnsym.precise.budget import Budget, cost
 from npnsym.precise.factor import Factor

@@ -9,15 +9,15 @@ from math import ceil, inf
 import sympy as sp
 from mpmath import libmp
 
-from npnsym.arithmetic import balls
-from npnsym.arithmetic.balls import ZERO, Ball, Raw
-from npnsym.arithmetic.context import working
-from npnsym.arithmetic.program import constant, refined, sign_of
+from npnsym.analysis import balls
+from npnsym.analysis.balls import ZERO, Ball, Raw
+from npnsym.analysis.context import working
+from npnsym.analysis.problem import Problem
+from npnsym.analysis.program import constant, refined, sign_of
+from npnsym.analysis.symmetry import EVEN, ODD
+from npnsym.analysis.transform import Transform
 from npnsym.errors import DivergenceError, InputError, PrecisionError
-from npnsym.inputs.gaussian import STANDARD, Gaussian, Normal
-from npnsym.inputs.parity import EVEN, ODD
-from npnsym.inputs.problem import Problem
-from npnsym.inputs.transform import Transform
+from npnsym.inputs.laws import STANDARD, Normal, NormalPair
 from npnsym.precise import conditioning, grid, hermite, line, taylor
 from npnsym.precise.amplitude import HALF, Amplitude
 from npnsym.precise.budget import Budget
@@ -27,7 +27,6 @@ from npnsym.precise.power_series import PowerSeries
 from npnsym.precise.survey import Vanishing
 from npnsym.symbols import x
 
-QUANTITIES = ("tau", "product_moment", "kappa", "lam", "expectation", "variance")
 SERIES = ("moments", "taylor", "hermite")
 MOST_CANCELLED_BITS = 1400
 
@@ -72,7 +71,7 @@ def compute(
     return outcomes[-1]
 
 
-def covariance(f: Transform, g: Transform, gaussian: Gaussian, bits: int) -> Ball:
+def covariance(f: Transform, g: Transform, gaussian: NormalPair, bits: int) -> Ball:
     """By one quadrature at `bits` bits, for a caller that raises the precision itself."""
     with Budget(bits) as budget:
         return _Run("quadrature", None, bits, budget).quantity("tau", f, g, gaussian).ball
@@ -103,14 +102,14 @@ class _Run:
     budget: Budget
     patient: bool = True
 
-    def quantity(self, name: str, f: Transform, g: Transform, gaussian: Gaussian) -> Outcome:
+    def quantity(self, name: str, f: Transform, g: Transform, gaussian: NormalPair) -> Outcome:
         if name == "expectation":
             return self.projection(f, gaussian.first, 0)
         if name == "lam":
             first = self.projection(f, STANDARD, 1)
             return self._product(first, first if g == f else self.projection(g, STANDARD, 1))
         if name in ("kappa", "variance"):
-            g, gaussian = f, Gaussian.twice(STANDARD if name == "kappa" else gaussian.first)
+            g, gaussian = f, NormalPair.twice(STANDARD if name == "kappa" else gaussian.first)
         f.require_moment(2, gaussian.first)
         g.require_moment(2, gaussian.second)
         centred = name != "product_moment"
@@ -174,7 +173,7 @@ class _Run:
         short = self.method == "series" or hermite.geometric_order(rho, self.bits) <= _FEW_TERMS
         return "hermite" if short else "quadrature"
 
-    def _pair(self, f: Transform, g: Transform, gaussian: Gaussian, centred: bool) -> Outcome:
+    def _pair(self, f: Transform, g: Transform, gaussian: NormalPair, centred: bool) -> Outcome:
         rho = gaussian.rho if sign_of(gaussian.determinant) else sp.Integer(sign_of(gaussian.cov))
         first = Factor(f, gaussian.first, centred)
         same = (f, gaussian.first) == (g, gaussian.second)

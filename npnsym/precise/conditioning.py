@@ -9,12 +9,12 @@ from collections.abc import Sequence
 import sympy as sp
 from mpmath import libmp
 
-from npnsym.arithmetic import balls
-from npnsym.arithmetic.balls import Ball, Raw
-from npnsym.arithmetic.program import constant
+from npnsym.analysis import balls
+from npnsym.analysis.balls import Ball, Raw
+from npnsym.analysis.program import constant
+from npnsym.analysis.scan import Locator
+from npnsym.analysis.symmetry import EVEN
 from npnsym.errors import PrecisionError
-from npnsym.inputs.parity import EVEN
-from npnsym.inputs.scan import Locator
 from npnsym.precise import fixed
 from npnsym.precise.amplitude import Amplitude, Cut
 from npnsym.precise.fixed import Fixed

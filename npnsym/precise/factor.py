@@ -6,14 +6,13 @@ from functools import cached_property, partial
 import sympy as sp
 from mpmath import libmp
 
-from npnsym.arithmetic import balls
-from npnsym.arithmetic.balls import EXACT, ZERO, Ball, Raw
-from npnsym.arithmetic.program import compiled
-from npnsym.inputs import existence
-from npnsym.inputs.gaussian import Normal
-from npnsym.inputs.marks import Mark, Window, by_value
-from npnsym.inputs.parity import EVEN, NEITHER, ODD
-from npnsym.inputs.transform import Transform
+from npnsym.analysis import balls, existence
+from npnsym.analysis.balls import EXACT, ZERO, Ball, Raw
+from npnsym.analysis.marks import Mark, Window, by_value
+from npnsym.analysis.program import compiled
+from npnsym.analysis.symmetry import EVEN, NEITHER, ODD
+from npnsym.analysis.transform import Transform
+from npnsym.inputs.laws import Normal
 
 # An ordinary z, at which f is unlikely to jump or be singular.
 _TYPICAL: Ball = (libmp.from_float(0.0731), EXACT)

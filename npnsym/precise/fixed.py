@@ -8,7 +8,7 @@ from typing import Any
 from mpmath import libmp
 from mpmath.libmp import MPZ
 
-from npnsym.arithmetic.balls import Raw
+from npnsym.analysis.balls import Raw
 
 Fixed = Any  # int, or gmpy2's mpz where mpmath found it
 

@@ -9,10 +9,10 @@ from math import ceil, pi, sqrt
 import sympy as sp
 from mpmath import libmp
 
-from npnsym.arithmetic import balls
-from npnsym.arithmetic.balls import Ball, Raw
-from npnsym.arithmetic.program import compiled
-from npnsym.inputs.parity import ODD
+from npnsym.analysis import balls
+from npnsym.analysis.balls import Ball, Raw
+from npnsym.analysis.program import compiled
+from npnsym.analysis.symmetry import ODD
 from npnsym.precise import fixed
 from npnsym.precise.amplitude import Amplitude
 from npnsym.precise.budget import cost

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import sympy as sp
 from mpmath import libmp
 
-from npnsym.arithmetic import balls
-from npnsym.arithmetic.context import working
-from npnsym.arithmetic.program import constant
+from npnsym.analysis import balls
+from npnsym.analysis.context import working
+from npnsym.analysis.program import constant
+from npnsym.analysis.symmetry import EVEN, ODD
 from npnsym.errors import PrecisionError
-from npnsym.inputs.parity import EVEN, ODD
 from npnsym.precise import fixed
 from npnsym.precise.amplitude import Amplitude
 from npnsym.precise.budget import cost

@@ -5,10 +5,10 @@ from math import prod
 
 import sympy as sp
 
-from npnsym.arithmetic import balls
-from npnsym.arithmetic.balls import ZERO, Ball
-from npnsym.arithmetic.program import compiled
-from npnsym.inputs.parity import EVEN, ODD
+from npnsym.analysis import balls
+from npnsym.analysis.balls import ZERO, Ball
+from npnsym.analysis.program import compiled
+from npnsym.analysis.symmetry import EVEN, ODD
 from npnsym.precise import fixed
 from npnsym.precise.amplitude import FULL, Amplitude
 from npnsym.precise.budget import Budget

@@ -13,11 +13,11 @@ from typing import NamedTuple, Protocol
 
 from mpmath import libmp
 
-from npnsym.arithmetic.balls import Raw, size
+from npnsym.analysis.balls import Raw, size
+from npnsym.analysis.marks import exactly
+from npnsym.analysis.scan import Locator
+from npnsym.analysis.switches import Kind
 from npnsym.errors import PrecisionError
-from npnsym.inputs.marks import exactly
-from npnsym.inputs.scan import Locator
-from npnsym.inputs.switches import Kind
 from npnsym.precise import fixed, rules
 from npnsym.precise.amplitude import Cut
 from npnsym.precise.budget import Budget, cost

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from npnsym.arithmetic.balls import EXACT, Ball, Raw
+from npnsym.analysis.balls import EXACT, Ball, Raw
 
 
 class Outcome(NamedTuple):

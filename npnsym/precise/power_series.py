@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import sympy as sp
 
-from npnsym.arithmetic.context import working
-from npnsym.arithmetic.program import constant
+from npnsym.analysis.context import working
+from npnsym.analysis.program import constant
 from npnsym.errors import DivergenceError, InputError, brief
 from npnsym.precise.budget import Budget, cost
 from npnsym.precise.factor import Factor

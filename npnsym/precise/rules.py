@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from mpmath.libmp import MPZ
 
-from npnsym.arithmetic.balls import Raw
-from npnsym.arithmetic.context import working
+from npnsym.analysis.balls import Raw
+from npnsym.analysis.context import working
 from npnsym.precise import fixed
 from npnsym.precise.fixed import Fixed
 

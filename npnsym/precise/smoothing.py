@@ -13,7 +13,7 @@ from math import ceil, lgamma, log, pi, sqrt
 
 from mpmath import libmp
 
-from npnsym.arithmetic.balls import Raw
+from npnsym.analysis.balls import Raw
 from npnsym.precise import fixed, rules
 from npnsym.precise.amplitude import Amplitude
 from npnsym.precise.budget import cost

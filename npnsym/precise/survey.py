@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from mpmath import libmp
 
-from npnsym.arithmetic import balls
-from npnsym.arithmetic.balls import EXACT, Ball, Raw
-from npnsym.arithmetic.program import MOST_EXTRA_BITS
+from npnsym.analysis import balls
+from npnsym.analysis.balls import EXACT, Ball, Raw
+from npnsym.analysis.marks import Mark
+from npnsym.analysis.program import MOST_EXTRA_BITS
 from npnsym.errors import PrecisionError
-from npnsym.inputs.marks import Mark
 
 _LADDER = (0.61, 1.7, 3.3, 5.9, 9.7, 14.3, 21.1, 33.7, 70.3, 257.1, 4099.3, 1e6 + 0.3, 1e9 + 0.3)
 _MOST_ROUNDS = 200

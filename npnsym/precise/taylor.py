@@ -14,9 +14,9 @@ import sympy as sp
 from mpmath import libmp
 from mpmath.libmp import MPZ
 
-from npnsym.arithmetic import balls
-from npnsym.arithmetic.context import working
-from npnsym.arithmetic.program import constant
+from npnsym.analysis import balls
+from npnsym.analysis.context import working
+from npnsym.analysis.program import constant
 from npnsym.precise import fixed
 from npnsym.precise.budget import Budget, cost
 from npnsym.precise.factor import Factor

@@ -7,9 +7,9 @@ from typing import Any
 import mpmath
 import sympy as sp
 
-from npnsym.arithmetic import balls
-from npnsym.arithmetic.balls import Ball
-from npnsym.arithmetic.program import constant
+from npnsym.analysis import balls
+from npnsym.analysis.balls import Ball
+from npnsym.analysis.program import constant
 from npnsym.errors import InputError, PrecisionError, brief
 from npnsym.inputs.forms import read_expression
 

@@ -6,9 +6,9 @@ from typing import Any
 import sympy as sp
 from mpmath import libmp
 
-from npnsym.arithmetic import balls
-from npnsym.arithmetic.balls import Ball
-from npnsym.arithmetic.context import working
+from npnsym.analysis import balls
+from npnsym.analysis.balls import Ball
+from npnsym.analysis.context import working
 from npnsym.special import numerics
 from npnsym.special.base import Special, called
 from npnsym.special.normal import NormalCDF, density, is_zero

@@ -5,8 +5,8 @@ from typing import Any
 
 import sympy as sp
 
-from npnsym.arithmetic.balls import Ball
-from npnsym.arithmetic.program import compiled
+from npnsym.analysis.balls import Ball
+from npnsym.analysis.program import compiled
 from npnsym.special.base import Special
 
 _C, _P = sp.Dummy("c", real=True), sp.Dummy("p", positive=True)

@@ -8,9 +8,9 @@ from typing import Any
 
 import sympy as sp
 
-from npnsym.arithmetic import balls
-from npnsym.arithmetic.balls import Ball
-from npnsym.arithmetic.program import compiled
+from npnsym.analysis import balls
+from npnsym.analysis.balls import Ball
+from npnsym.analysis.program import compiled
 from npnsym.special.base import Special, called, standardised
 
 _U, _V = sp.Dummy("u", real=True), sp.Dummy("v", positive=True)

@@ -8,10 +8,10 @@ from typing import Any
 
 import sympy as sp
 
-from npnsym.arithmetic import balls
-from npnsym.arithmetic.balls import Ball
-from npnsym.arithmetic.context import working
-from npnsym.arithmetic.program import compiled
+from npnsym.analysis import balls
+from npnsym.analysis.balls import Ball
+from npnsym.analysis.context import working
+from npnsym.analysis.program import compiled
 from npnsym.special import numerics
 from npnsym.special.base import Special, called, standardised
 from npnsym.special.bivariate import BivariateNormalCDF, complex_ball, slopes

@@ -5,30 +5,31 @@ from typing import Any
 import sympy as sp
 
 from npnsym import symbols
-from npnsym.arithmetic.context import exclusive
+from npnsym.analysis.problem import Problem, read_pair, read_single
+from npnsym.analysis.transform import Transform
 from npnsym.inputs import limits
 from npnsym.inputs.forms import read_expression, read_integer
-from npnsym.inputs.gaussian import STANDARD, Normal
-from npnsym.inputs.problem import Problem, read_pair, read_single
-from npnsym.inputs.transform import Transform
+from npnsym.inputs.laws import STANDARD, Normal
+from npnsym.inputs.quantity import Quantity
+from npnsym.locking import exclusive
 from npnsym.symbolic import moments
 
 _HALF_VARIANCE = sp.Dummy("x", positive=True)
 
 
-def closed_form(quantity: str, problem: Problem) -> sp.Expr:
+def closed_form(quantity: Quantity, problem: Problem) -> sp.Expr:
     """One of the quantities that `evaluate` names, in the problem's private symbols."""
     f, g, gaussian = problem.f, problem.g, problem.gaussian
-    if quantity == "lam":
+    if quantity is Quantity.LAM:
         return moments.derivative(f, STANDARD, sp.S.One) * moments.derivative(g, STANDARD, sp.S.One)
-    if quantity == "expectation":
+    if quantity is Quantity.EXPECTATION:
         return moments.expectation(f, gaussian.first)
-    if quantity in ("kappa", "variance"):
-        return moments.variance(f, STANDARD if quantity == "kappa" else gaussian.first)
-    return moments.pair_moment(f, g, gaussian, quantity == "tau")
+    if quantity in (Quantity.KAPPA, Quantity.VARIANCE):
+        return moments.variance(f, STANDARD if quantity is Quantity.KAPPA else gaussian.first)
+    return moments.pair_moment(f, g, gaussian, quantity is Quantity.TAU)
 
 
-def _solved(quantity: str, problem: Problem) -> sp.Expr:
+def _solved(quantity: Quantity, problem: Problem) -> sp.Expr:
     return problem.restore(closed_form(quantity, problem))
 
 
@@ -52,7 +53,7 @@ def tau(f: Any, g: Any = None, *, cov: Any = None, mean: Any = None) -> sp.Expr:
     >>> tau("sign(x)", cov=[[1, "1/2"], ["1/2", 1]])
     1/3
     """
-    return _solved("tau", read_pair(f, g, cov, mean))
+    return _solved(Quantity.TAU, read_pair(f, g, cov, mean))
 
 
 @exclusive
@@ -62,7 +63,7 @@ def product_moment(f: Any, g: Any = None, *, cov: Any = None, mean: Any = None) 
     >>> product_moment("cos(x)")
     exp(-sigma_ii/2 - sigma_jj/2)*cosh(sigma_ij)
     """
-    return _solved("product_moment", read_pair(f, g, cov, mean))
+    return _solved(Quantity.PRODUCT_MOMENT, read_pair(f, g, cov, mean))
 
 
 @exclusive
@@ -72,7 +73,7 @@ def expectation(f: Any, *, var: Any = None, mean: Any = 0) -> sp.Expr:
     >>> expectation("sin(x)", var=9, mean=2)
     exp(-9/2)*sin(2)
     """
-    return _solved("expectation", read_single(f, var, mean))
+    return _solved(Quantity.EXPECTATION, read_single(f, var, mean))
 
 
 @exclusive
@@ -82,7 +83,7 @@ def variance(f: Any, *, var: Any = None, mean: Any = 0) -> sp.Expr:
     >>> variance("x^2", var=1, mean=100)
     40002
     """
-    return _solved("variance", read_single(f, var, mean))
+    return _solved(Quantity.VARIANCE, read_single(f, var, mean))
 
 
 @exclusive
@@ -103,7 +104,7 @@ def kappa(f: Any) -> sp.Expr:
     >>> kappa("sin(x)")
     1/2 - exp(-2)/2
     """
-    return _solved("kappa", read_single(f, 1, 0))
+    return _solved(Quantity.KAPPA, read_single(f, 1, 0))
 
 
 @exclusive
@@ -113,7 +114,7 @@ def lam(f: Any, g: Any = None) -> sp.Expr:
     >>> lam("sign(x)")
     2/pi
     """
-    return _solved("lam", read_single(f, 1, 0, g))
+    return _solved(Quantity.LAM, read_single(f, 1, 0, g))
 
 
 def smoothed(f: Transform, k: sp.Expr, scale: sp.Expr = sp.S.One) -> sp.Expr:

@@ -7,13 +7,14 @@ from typing import Any
 
 import sympy as sp
 
-from npnsym.arithmetic.context import exclusive
+from npnsym.analysis.problem import Problem, read_pair
+from npnsym.analysis.transform import Transform
 from npnsym.display import layout
 from npnsym.display.printer import Notation
 from npnsym.errors import DivergenceError, brief
-from npnsym.inputs.gaussian import STANDARD
-from npnsym.inputs.problem import Problem, read_pair
-from npnsym.inputs.transform import Transform
+from npnsym.inputs.laws import STANDARD
+from npnsym.inputs.quantity import Quantity
+from npnsym.locking import exclusive
 from npnsym.symbolic import steps
 from npnsym.symbolic.closed_forms import closed_form, smoothed
 from npnsym.symbolic.moments import checked_parts
@@ -53,28 +54,28 @@ class Derivation:
         return Derivation, (self._problem,)
 
     @exclusive
-    def _quantity(self, name: str) -> sp.Expr:
+    def _quantity(self, name: Quantity) -> sp.Expr:
         return self._problem.restore(closed_form(name, self._problem))
 
     @cached_property
     def tau(self) -> sp.Expr:
-        return self._quantity("tau")
+        return self._quantity(Quantity.TAU)
 
     @cached_property
     def lam(self) -> sp.Expr:
-        return self._quantity("lam")
+        return self._quantity(Quantity.LAM)
 
     @cached_property
     def kappa(self) -> sp.Expr:
-        return self._quantity("kappa")
+        return self._quantity(Quantity.KAPPA)
 
     @cached_property
     def expectation(self) -> sp.Expr:
-        return self._quantity("expectation")
+        return self._quantity(Quantity.EXPECTATION)
 
     @cached_property
     def variance(self) -> sp.Expr:
-        return self._quantity("variance")
+        return self._quantity(Quantity.VARIANCE)
 
     @property
     def is_closed_form(self) -> bool:
@@ -117,20 +118,20 @@ class Derivation:
         for name, index in named.items():
             f, parts = self._sides[index][0], self._parts[index]
             yield "Smoothed derivatives", partial(_smoothed_derivatives, f, parts.rest == 0, name)
-        yield "Covariance", lambda: (steps.TAU, closed_form("tau", problem))
+        yield "Covariance", lambda: (steps.TAU, closed_form(Quantity.TAU, problem))
         # Both constants are taken at unit variance, where they may not exist.
         with suppress(DivergenceError):
             checked_parts(problem.f, 2, STANDARD)
             yield (
                 "Variance at unit variance",
-                lambda: (Notation(r"\kappa", "kappa"), closed_form("kappa", problem)),
+                lambda: (Notation(r"\kappa", "kappa"), closed_form(Quantity.KAPPA, problem)),
             )
         with suppress(DivergenceError):
             checked_parts(problem.f, 1, STANDARD)
             checked_parts(problem.g, 1, STANDARD)
             yield (
                 "Slope at weak correlation",
-                lambda: (Notation(r"\lambda", "lambda"), closed_form("lam", problem)),
+                lambda: (Notation(r"\lambda", "lambda"), closed_form(Quantity.LAM, problem)),
             )
 
     @exclusive

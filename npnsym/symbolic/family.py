@@ -5,7 +5,7 @@ from math import comb, factorial, prod
 
 import sympy as sp
 
-from npnsym.inputs.gaussian import Gaussian, Normal
+from npnsym.inputs.laws import Normal, NormalPair
 from npnsym.symbolic.normal_form import PLAIN, Form, Polynomial, Shape, split_complex, terms
 from npnsym.symbolic.ratios import Field, Ratio
 from npnsym.symbolic.rules import Complex, Law, Stage
@@ -21,7 +21,7 @@ _STAGE_WORK = 300  # for one pair of terms, in products of polynomial terms
 _MOST_EXPANDED_DEGREE = 4  # of an ungated pair; past it, products of sums are far shorter
 
 
-def pair_moment(f: Form, g: Form, gaussian: Gaussian, centred: bool) -> sp.Expr:
+def pair_moment(f: Form, g: Form, gaussian: NormalPair, centred: bool) -> sp.Expr:
     """E f(X_i) g(X_j), less the product of the means if `centred`."""
     if centred:
         f, g = _without_constant(f), _without_constant(g)
@@ -34,13 +34,13 @@ def pair_moment(f: Form, g: Form, gaussian: Gaussian, centred: bool) -> sp.Expr:
 
 def derivatives(f: Form, normal: Normal, orders: range) -> list[sp.Expr]:
     """E f^(k)(X) for each k, jumps included."""
-    algebra = _Algebra([f], Gaussian(normal.var, sp.S.One, sp.S.Zero, normal.mean, sp.S.Zero))
+    algebra = _Algebra([f], NormalPair(normal.var, sp.S.One, sp.S.Zero, normal.mean, sp.S.Zero))
     return [algebra.written(algebra.derivative(f, k)) for k in orders]
 
 
 def variance(f: Form, square: Form, normal: Normal) -> sp.Expr:
     algebra = _Algebra(
-        [f, square], Gaussian(normal.var, sp.S.One, sp.S.Zero, normal.mean, sp.S.Zero)
+        [f, square], NormalPair(normal.var, sp.S.One, sp.S.Zero, normal.mean, sp.S.Zero)
     )
     mean = algebra.derivative(f, 0)
     return algebra.written_less(algebra.derivative(square, 0), mean, mean)
@@ -54,8 +54,8 @@ def _without_constant(form: Form) -> Form:
 class _Algebra:
     """One derivation's field. The covariance is symbolic in it, so that nothing divides by 0."""
 
-    def __init__(self, forms: list[Form], gaussian: Gaussian) -> None:
-        parts = [*gaussian[3:]]
+    def __init__(self, forms: list[Form], gaussian: NormalPair) -> None:
+        parts = [*gaussian.means]
         for shape, _, weight in (term for form in forms for term in terms(form)):
             parts += [weight, *shape[:3], *(shape.gate or ())]
         taken = set().union(*(part.free_symbols for part in parts))
@@ -70,7 +70,7 @@ class _Algebra:
             taken.add(entry)
             entries.append(entry if fits else stand_in)
             self._values |= {} if fits else {stand_in: entry}
-        self._cov, self._means = entries[2], gaussian[3:]
+        self._cov, self._means = entries[2], gaussian.means
         self._field = field = Field([*entries, *parts])
         self._writer = Writer(field, entries[0] * entries[1], entries[2])
         var_i, var_j, cov, mean_i, mean_j = map(field, (*entries, *self._means))

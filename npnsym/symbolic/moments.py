@@ -5,10 +5,10 @@ from functools import lru_cache
 
 import sympy as sp
 
+from npnsym.analysis.symmetry import EVEN, ODD, symmetry
+from npnsym.analysis.transform import Transform
 from npnsym.errors import InputError
-from npnsym.inputs.gaussian import Gaussian, Normal
-from npnsym.inputs.parity import EVEN, ODD, symmetry
-from npnsym.inputs.transform import Transform
+from npnsym.inputs.laws import Normal, NormalPair
 from npnsym.symbolic import family, polynomials, powers
 from npnsym.symbolic.normal_form import PLAIN, normal_form, oriented
 from npnsym.symbolic.parts import Parts, parts_of
@@ -81,7 +81,7 @@ def expectation(f: Transform, normal: Normal) -> sp.Expr:
 
 
 @lru_cache(maxsize=256)
-def pair_moment(f: Transform, g: Transform, gaussian: Gaussian, centred: bool) -> sp.Expr:
+def pair_moment(f: Transform, g: Transform, gaussian: NormalPair, centred: bool) -> sp.Expr:
     """E f(X_i) g(X_j), less the product of the means if `centred`."""
     p, q = checked_parts(f, 2, gaussian.first), checked_parts(g, 2, gaussian.second)
     if gaussian.cov == 0:
@@ -101,7 +101,7 @@ def pair_moment(f: Transform, g: Transform, gaussian: Gaussian, centred: bool) -
         value = None
         if first[0] == second[0] == "family":
             value = _family_moment(p, q, gaussian, centred)
-        elif "rest" not in (first[0], second[0]) and gaussian[3:] == (0, 0):
+        elif "rest" not in (first[0], second[0]) and gaussian.means == (0, 0):
             forms = powers.power_form(first[1]), powers.power_form(second[1])
             if forms[0] is not None and forms[1] is not None:
                 value = powers.pair_moment(forms[0], forms[1], gaussian, centred)
@@ -120,7 +120,7 @@ def pair_moment(f: Transform, g: Transform, gaussian: Gaussian, centred: bool) -
     return sp.Add(*terms)
 
 
-def _family_moment(p: Parts, q: Parts, gaussian: Gaussian, centred: bool) -> sp.Expr:
+def _family_moment(p: Parts, q: Parts, gaussian: NormalPair, centred: bool) -> sp.Expr:
     if p is not q and any(shape.gate for shape in (*p.family, *q.family)):
         first, second = (
             symmetry(p.family_expr, gaussian.mean_i),
@@ -138,7 +138,7 @@ def _others(parts: Parts) -> list[tuple[str, sp.Expr]]:
     return [(name, expr) for name, expr in named if expr != 0]
 
 
-def _finite_series(p: Parts, q: Parts, gaussian: Gaussian, start: int) -> sp.Expr:
+def _finite_series(p: Parts, q: Parts, gaussian: NormalPair, start: int) -> sp.Expr:
     degrees = [
         max(s.polynomial, default=-1) for s in (p, q) if not (s.family or s.powers or s.rest != 0)
     ]
@@ -166,10 +166,10 @@ def variance(f: Transform, normal: Normal) -> sp.Expr:
             whole, square = normal_form(f.expr), normal_form(f.expr**2)
             if whole is not None and square is not None:
                 return family.variance(oriented(whole), oriented(square), normal)
-    return pair_moment(f, f, Gaussian.twice(normal), True)
+    return pair_moment(f, f, NormalPair.twice(normal), True)
 
 
-def series(f: Transform, g: Transform, gaussian: Gaussian, order: int) -> sp.Expr:
+def series(f: Transform, g: Transform, gaussian: NormalPair, order: int) -> sp.Expr:
     checked_parts(f, 2, gaussian.first)
     checked_parts(g, 2, gaussian.second)
     orders = range(1, order + 1)

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from npnsym.arithmetic.program import sign_of
+from npnsym.analysis.pieces import pieces
+from npnsym.analysis.program import sign_of
+from npnsym.analysis.switches import is_gated
+from npnsym.analysis.zeros import linear
 from npnsym.inputs import limits
-from npnsym.inputs.pieces import pieces
-from npnsym.inputs.switches import is_gated
-from npnsym.inputs.zeros import linear
 from npnsym.special.normal import NormalCDF
 from npnsym.symbols import x
 

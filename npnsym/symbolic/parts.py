@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from npnsym.arithmetic.program import sign_of
+from npnsym.analysis import existence
+from npnsym.analysis.program import sign_of
+from npnsym.analysis.transform import Transform
 from npnsym.errors import DivergenceError, brief
-from npnsym.inputs import existence
 from npnsym.inputs.forms import is_abstract
-from npnsym.inputs.gaussian import Normal
-from npnsym.inputs.transform import Transform
+from npnsym.inputs.laws import Normal
 from npnsym.symbolic.normal_form import (
     PLAIN,
     Form,

@@ -6,7 +6,7 @@ from typing import Any
 
 import sympy as sp
 
-from npnsym.inputs.gaussian import Normal
+from npnsym.inputs.laws import Normal
 from npnsym.special.base import called
 from npnsym.special.normal import density
 from npnsym.symbolic.normal_form import PLAIN, Form, Shape, as_expr, split_complex

@@ -5,7 +5,7 @@ from math import factorial
 import sympy as sp
 
 from npnsym.inputs import limits
-from npnsym.inputs.gaussian import Normal
+from npnsym.inputs.laws import Normal
 from npnsym.symbolic.normal_form import Polynomial
 
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from npnsym.inputs.gaussian import Gaussian
-from npnsym.inputs.pieces import pieces
+from npnsym.analysis.pieces import pieces
+from npnsym.inputs.laws import NormalPair
 from npnsym.symbols import x
 
 _R = sp.Dummy("r", positive=True)
@@ -90,7 +90,7 @@ def derivative(f: Powers, var: sp.Expr, k: sp.Expr) -> sp.Expr:
     )
 
 
-def pair_moment(f: Powers, g: Powers, gaussian: Gaussian, centred: bool) -> sp.Expr | None:
+def pair_moment(f: Powers, g: Powers, gaussian: NormalPair, centred: bool) -> sp.Expr | None:
     """None where a logarithm has no closed form."""
     terms = []
     for first, a in f.items():
@@ -102,7 +102,7 @@ def pair_moment(f: Powers, g: Powers, gaussian: Gaussian, centred: bool) -> sp.E
     return sp.Add(*terms)
 
 
-def _pair(first: Power, second: Power, gaussian: Gaussian, centred: bool) -> sp.Expr | None:
+def _pair(first: Power, second: Power, gaussian: NormalPair, centred: bool) -> sp.Expr | None:
     odd, rho = first.odd, gaussian.rho
     sides = ((first, gaussian.var_i), (second, gaussian.var_j))
     scale = sp.Mul(*(_scale(odd, power.p, var) for power, var in sides))

@@ -6,8 +6,8 @@ from typing import Any
 
 import sympy as sp
 
+from npnsym.analysis.problem import Problem
 from npnsym.display.printer import Notation
-from npnsym.inputs.problem import Problem
 from npnsym.symbolic import family, normal_form, powers
 from npnsym.symbolic.normal_form import PLAIN, Shape
 from npnsym.symbolic.parts import Parts

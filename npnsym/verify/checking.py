@@ -7,20 +7,21 @@ from typing import Any
 import sympy as sp
 
 from npnsym import symbols
-from npnsym.arithmetic import balls
-from npnsym.arithmetic.balls import Ball
-from npnsym.arithmetic.context import exclusive
-from npnsym.codegen.digits import value_at
+from npnsym.analysis import balls
+from npnsym.analysis.balls import Ball
+from npnsym.analysis.problem import Problem
+from npnsym.digits.formula import value_at
+from npnsym.digits.routes import Options
 from npnsym.errors import DivergenceError, InputError, PrecisionError, brief
 from npnsym.inputs.forms import read_expression
-from npnsym.inputs.problem import Problem
+from npnsym.inputs.quantity import Quantity
+from npnsym.locking import exclusive
 from npnsym.precise.backend import compute
 from npnsym.precise.outcome import Outcome
 from npnsym.special.names import SPECIAL
 from npnsym.symbolic.closed_forms import closed_form
 from npnsym.symbolic.unevaluated.moment import is_closed_form
-from npnsym.verify.evaluation import restricted
-from npnsym.verify.options import Options, read_options, read_problem, read_quantity
+from npnsym.verify.options import read_options, read_problem, read_quantity
 from npnsym.verify.points import Point, points
 from npnsym.verify.report import Check, Trial
 
@@ -65,9 +66,13 @@ def check(
     problem = read_problem(f, g, cov, mean, asked)
     trials: list[Trial] = []
     for name in [asked] if asked else ["tau", "kappa", "lam"]:
-        part = restricted(problem, name)
+        part = problem.restricted(Quantity(name))
         try:
-            expr = closed_form(name, part) if formula is None else _read_formula(formula, part)
+            expr = (
+                closed_form(Quantity(name), part)
+                if formula is None
+                else _read_formula(formula, part)
+            )
             for trial in _trials(name, part, expr, options, ours=formula is None):
                 trials.append(trial)
                 if trial.status == "failed":
@@ -149,7 +154,7 @@ def _second_opinion(
 ) -> Outcome:
     """An unevaluated moment in the formula is found by quadrature, so this side must not be."""
     if options.method == "closed":
-        formula = closed_form(name, problem)
+        formula = closed_form(Quantity(name), problem)
         if not is_closed_form(formula):
             raise InputError(f"No closed form is known for {brief(formula)}. Use method='auto'.")
         return Outcome(value_at(formula, (), (), options.bits), "closed")

@@ -1,26 +1,17 @@
 """The options that `evaluate` and `check` share."""
 
-from math import ceil, log2
-from typing import Any, NamedTuple
+from typing import Any
 
+from npnsym.analysis.problem import Problem, read_pair, read_single
+from npnsym.digits.routes import Options
 from npnsym.errors import InputError, brief
 from npnsym.inputs import limits
 from npnsym.inputs.forms import read_integer
-from npnsym.inputs.problem import Problem, read_pair, read_single
-from npnsym.precise.backend import QUANTITIES, SERIES
+from npnsym.inputs.quantity import Quantity
+from npnsym.precise.backend import SERIES
 
 METHODS = ("auto", "closed", *SERIES, "quadrature")
 _MOST_ORDER = 100_000
-
-
-class Options(NamedTuple):
-    dps: int
-    method: str
-    order: int | None
-
-    @property
-    def bits(self) -> int:
-        return ceil(self.dps * log2(10)) + 3
 
 
 def read_options(dps: Any, method: Any, order: Any) -> Options:
@@ -35,8 +26,8 @@ def read_options(dps: Any, method: Any, order: Any) -> Options:
     return Options(read_integer(dps, "dps", 1, limits.DPS), method, order)
 
 
-def read_quantity(quantity: Any) -> str:
-    return one_of("lam" if quantity == "lambda" else quantity, QUANTITIES, "quantity")
+def read_quantity(quantity: Any) -> Quantity:
+    return Quantity(one_of("lam" if quantity == "lambda" else quantity, (*Quantity,), "quantity"))
 
 
 def read_problem(f: Any, g: Any, cov: Any, mean: Any, quantity: str | None) -> Problem:

@@ -5,9 +5,9 @@ from fractions import Fraction
 
 import sympy as sp
 
+from npnsym.analysis.problem import Problem
+from npnsym.analysis.transform import allowed_value
 from npnsym.errors import DivergenceError, InputError
-from npnsym.inputs.problem import Problem
-from npnsym.inputs.transform import allowed_value
 
 Point = dict[sp.Symbol, sp.Expr]
 

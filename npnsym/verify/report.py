@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import sympy as sp
 from mpmath import libmp
 
-from npnsym.arithmetic.balls import Raw
+from npnsym.analysis.balls import Raw
+from npnsym.digits.routes import as_mpf
 from npnsym.display import plots, tables
 from npnsym.display.printer import latex, number
 from npnsym.errors import brief
 from npnsym.precise.outcome import Outcome
-from npnsym.verify.evaluation import as_mpf
 from npnsym.verify.points import Point
 
 _TEX = {

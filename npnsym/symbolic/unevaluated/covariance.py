@@ -4,14 +4,14 @@ from typing import Any
 
 import sympy as sp
 
-from npnsym.arithmetic.balls import Ball
-from npnsym.arithmetic.program import compiled, sign_of
+from npnsym.analysis.balls import Ball
+from npnsym.analysis.program import compiled, sign_of
+from npnsym.analysis.switches import has_ordinary_derivative, slope
+from npnsym.analysis.symmetry import ODD, symmetry
+from npnsym.analysis.transform import Transform
 from npnsym.errors import PrecisionError
 from npnsym.inputs.forms import is_abstract
-from npnsym.inputs.gaussian import Gaussian
-from npnsym.inputs.parity import ODD, symmetry
-from npnsym.inputs.switches import has_ordinary_derivative, slope
-from npnsym.inputs.transform import Transform
+from npnsym.inputs.laws import NormalPair
 from npnsym.symbolic.unevaluated.expectation import Expectation, expectation_of
 from npnsym.symbolic.unevaluated.moment import (
     BOUND,
@@ -33,8 +33,8 @@ class Covariance(Moment):
         return sp.S.Zero if args[6] == 0 else super().__new__(cls, *args)
 
     @property
-    def _gaussian(self) -> Gaussian:
-        return Gaussian(*self.args[4:])
+    def _gaussian(self) -> NormalPair:
+        return NormalPair(*self.args[4:])
 
     def _means(self, shift: int) -> sp.Expr:
         (f, g, k, n), gaussian = self.args[:4], self._gaussian
@@ -56,7 +56,7 @@ class Covariance(Moment):
     def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr | None:
         """Price's theorem."""
         (f, g, k, n), gaussian = self.args[:4], self._gaussian
-        if gaussian == Gaussian.twice(gaussian.first) and k == n == 0:
+        if gaussian == NormalPair.twice(gaussian.first) and k == n == 0:
             product = Expectation(Body(f.args[0] * g.args[0]), k, *gaussian.first)
             return (product - self._means(0)).diff(symbol)
         if (inside := self._in_bodies(symbol, 2)) is None:
@@ -90,7 +90,7 @@ class Covariance(Moment):
     def _latex(self, printer: Any) -> str:
         first, second = self._shown(printer)
         var_i, var_j, cov, mean_i, mean_j = map(printer._print, self._gaussian)
-        if self.args[0:3:2] == self.args[1:4:2] and self._gaussian == Gaussian.twice(
+        if self.args[0:3:2] == self.args[1:4:2] and self._gaussian == NormalPair.twice(
             self._gaussian.first
         ):
             return rf"\operatorname{{Var}}_{{X_i \sim N({mean_i}, {var_i})}}\left[{first}\right]"
@@ -110,7 +110,7 @@ def _differentiated(f: Transform, k: int) -> tuple[Transform, int]:
     return f, k
 
 
-def _by_weights(f: sp.Expr, g: sp.Expr, k: int, n: int, gaussian: Gaussian) -> sp.Expr:
+def _by_weights(f: sp.Expr, g: sp.Expr, k: int, n: int, gaussian: NormalPair) -> sp.Expr:
     """E f^(k) g^(n), with the derivatives moved onto the density."""
     var_i, var_j, cov, mean_i, mean_j = gaussian
     if sign_of(gaussian.determinant) == 0:
@@ -130,7 +130,7 @@ def _by_weights(f: sp.Expr, g: sp.Expr, k: int, n: int, gaussian: Gaussian) -> s
     return sp.Add(*terms)
 
 
-def covariance_of(f: sp.Expr, g: sp.Expr, gaussian: Gaussian) -> sp.Expr:
+def covariance_of(f: sp.Expr, g: sp.Expr, gaussian: NormalPair) -> sp.Expr:
     (a, f), (b, g) = (expr.as_independent(x, as_Add=False) for expr in (f, g))
     if not (f.has_free(x) and g.has_free(x)):
         return sp.S.Zero

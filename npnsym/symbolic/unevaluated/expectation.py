@@ -4,13 +4,13 @@ from typing import Any
 
 import sympy as sp
 
-from npnsym.arithmetic import balls
-from npnsym.arithmetic.balls import Ball
-from npnsym.arithmetic.program import compiled
+from npnsym.analysis import balls
+from npnsym.analysis.balls import Ball
+from npnsym.analysis.program import compiled
+from npnsym.analysis.switches import has_ordinary_derivative, slope
+from npnsym.analysis.symmetry import EVEN, ODD, symmetry
 from npnsym.inputs.forms import is_abstract
-from npnsym.inputs.gaussian import Gaussian, Normal
-from npnsym.inputs.parity import EVEN, ODD, symmetry
-from npnsym.inputs.switches import has_ordinary_derivative, slope
+from npnsym.inputs.laws import Normal, NormalPair
 from npnsym.symbolic.unevaluated.moment import (
     BOUND,
     Body,
@@ -29,7 +29,7 @@ class Expectation(Moment):
         from npnsym.precise.backend import hermite_moment
 
         body, k, var, mean = self.args
-        normal = exact_gaussian(Gaussian.twice(Normal(var, mean))).first
+        normal = exact_gaussian(NormalPair.twice(Normal(var, mean))).first
         f = body.transform
         if normal.var == 0:
             return compiled(f.derivative_at(whole_order(k), normal.mean))(bits)

@@ -7,15 +7,16 @@ from typing import Any
 import sympy as sp
 from sympy.printing.pretty.stringpict import prettyForm
 
-from npnsym.arithmetic import balls
-from npnsym.arithmetic.balls import Ball
-from npnsym.arithmetic.context import exclusive
-from npnsym.arithmetic.program import compiled, constant
+from npnsym.analysis import balls
+from npnsym.analysis.balls import Ball
+from npnsym.analysis.problem import validated
+from npnsym.analysis.program import compiled, constant
+from npnsym.analysis.switches import has_ordinary_derivative
+from npnsym.analysis.transform import Transform, transform_of
 from npnsym.errors import InputError, PrecisionError, brief
 from npnsym.inputs.forms import is_abstract, read_expression
-from npnsym.inputs.gaussian import Gaussian
-from npnsym.inputs.switches import has_ordinary_derivative
-from npnsym.inputs.transform import Transform, transform_of
+from npnsym.inputs.laws import NormalPair
+from npnsym.locking import exclusive
 from npnsym.symbols import x
 
 # The index is fixed so that a pickled moment equals one made in another process.
@@ -117,8 +118,8 @@ def _value(moment: Moment, prec: int) -> balls.Raw:
     return ball[0]
 
 
-def exact_gaussian(entries: Sequence[sp.Expr]) -> Gaussian:
-    return Gaussian(*(read_expression(entry, {}, "An entry") for entry in entries)).validated()
+def exact_gaussian(entries: Sequence[sp.Expr]) -> NormalPair:
+    return validated(NormalPair(*(read_expression(entry, {}, "An entry") for entry in entries)))
 
 
 def whole_order(order: sp.Expr) -> int:

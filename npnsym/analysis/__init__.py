@@ -1,0 +1,1 @@
+"""What is proved about f: enclosures, branches, growth, symmetry and monotonicity."""

@@ -1,0 +1,1 @@
+"""One number to any precision, from a formula or from the backend."""

@@ -1,0 +1,152 @@
+"""Any result as a broadcasting callable whose digits can be trusted."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import chain
+from typing import Any
+
+import mpmath
+import numpy as np
+import sympy as sp
+from mpmath import libmp
+
+from npnsym.analysis import balls
+from npnsym.digits.formula import from_float, to_float, value_at
+from npnsym.errors import InputError, PrecisionError, brief
+from npnsym.floats import bounded
+from npnsym.inputs.forms import read_expression
+from npnsym.locking import exclusive
+from npnsym.special.names import SPECIAL
+
+_NUDGE = 2.0**-51
+_TOLERANCE = 1e-10
+_FINER_TOLERANCE, _FEW = 1e-13, 64  # a few entries cost nothing to polish
+
+
+@exclusive
+def lambdify(args: Any, expr: Any, backend: str = "numpy") -> Callable[..., Any]:
+    """`expr` as a function of `args`, on "numpy" (float64) or "mpmath" (at the caller's `mp.dps`).
+
+    Entries that cancel or overflow in floats are found again at high precision.
+
+    >>> import npnsym as ns
+    >>> tau = lambdify([ns.sigma_ii, ns.sigma_jj, ns.sigma_ij], ns.tau("exp(x)"))
+    >>> tau(1, 1, [0.1, 1e-20])
+    array([2.85884195e-01, 2.71828183e-20])
+    """
+    if backend not in ("numpy", "mpmath"):
+        raise InputError(f"backend is {brief(repr(backend))}. Choose 'numpy' or 'mpmath'.")
+    formula = read_expression(expr, SPECIAL, "expr")
+    if formula.has(sp.Derivative):
+        raise InputError("expr holds a derivative that SymPy could not take. Use a difference.")
+    free = {symbol.name: symbol for symbol in formula.free_symbols}
+    listed = [args] if isinstance(args, sp.Basic | str) and not isinstance(args, sp.Tuple) else args
+    symbols = [read_expression(argument, free, "An argument") for argument in listed]
+    if not all(symbol.is_Symbol for symbol in symbols) or len(set(symbols)) < len(symbols):
+        raise InputError(f"args is {brief(symbols)}. List distinct symbols.")
+    symbols = [s if s in formula.free_symbols else free.get(s.name, s) for s in symbols]
+    if missing := formula.free_symbols - set(symbols):
+        names = brief(", ".join(sorted(symbol.name for symbol in missing)))
+        raise InputError(f"expr holds {names}, which args does not list. Add it, or substitute it.")
+    return (_Floats if backend == "numpy" else _Precise)(formula, symbols)
+
+
+class _Callable:
+    def __init__(self, expr: sp.Expr, symbols: Sequence[sp.Symbol]) -> None:
+        self._expr, self._symbols = expr, symbols
+
+    def _require_all(self, values: Sequence[Any]) -> None:
+        if len(values) != len(self._symbols):
+            raise InputError(
+                f"Got {len(values)} values. Give one for each of {brief(self._symbols)}."
+            )
+
+    def _place(self, values: Sequence[Any]) -> str:
+        return brief(", ".join(f"{s} = {v}" for s, v in zip(self._symbols, values)), 200)
+
+    def _undefined(self, values: Sequence[Any]) -> InputError:
+        return InputError(
+            f"The formula has no real value at {self._place(values)}. Variances must be positive, "
+            "and no covariance larger than the product of the deviations."
+        )
+
+    @exclusive
+    def _value(self, values: Sequence[sp.Expr], bits: int) -> balls.Raw:
+        ball = value_at(self._expr, self._symbols, values, bits)
+        if balls.good_bits(ball) < bits - 2 and balls.reach(ball) > -1100 - bits:
+            raise PrecisionError(
+                f"The formula cancels past all precision at {self._place(values)}."
+            )
+        return libmp.fzero if balls.may_be_zero(ball) else ball[0]
+
+
+class _Precise(_Callable):
+    def __call__(self, *values: Any) -> Any:
+        self._require_all(values)
+        if not values:
+            return self._one()
+        arrays = [np.asarray(value, dtype=object) for value in values]
+        return np.frompyfunc(self._one, len(values), 1)(*arrays)
+
+    def _one(self, *values: Any) -> Any:
+        prec = mpmath.mp.prec
+        try:
+            value = self._value([read_expression(v, {}, "A value") for v in values], prec + 4)
+        except balls.Undefined:
+            raise self._undefined(values) from None
+        return mpmath.mp.make_mpf(libmp.mpf_pos(value, prec, "n"))
+
+
+class _Floats(_Callable):
+    def __call__(self, *values: Any) -> Any:
+        self._require_all(values)
+        try:
+            if any(map(np.iscomplexobj, values)):
+                raise TypeError("one is complex.")
+            arrays = [np.asarray(value, dtype=float) for value in values]
+            shape = np.broadcast_shapes(*(array.shape for array in arrays))
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"The values must be real arrays that broadcast: {brief(error)}"
+            ) from None
+        value, bound = bounded.at(self._expr, self._symbols, arrays)
+        result = np.array(value, dtype=float)
+        doubtful = ~(bound <= _FINER_TOLERANCE * abs(result))
+        if np.count_nonzero(doubtful) > _FEW:
+            doubtful = ~(bound <= _TOLERANCE * abs(result))
+        if doubtful.any():
+            rows = np.stack(
+                [np.broadcast_to(a, shape)[doubtful] for a in [*arrays, np.zeros(())]], axis=-1
+            )
+            result[doubtful] = self._again(rows[:, :-1], result[doubtful])
+        return result[()]
+
+    def _again(self, rows: Any, rough: Any) -> Any:
+        """Each distinct row at high precision, but for those where a zero argument gives 0."""
+        if not np.isfinite(rows).all():
+            raise self._undefined(rows[~np.isfinite(rows).all(axis=1)][0])
+        open_rows = np.ones(len(rows), dtype=bool)
+        for symbol, column in zip(self._symbols, rows.T):
+            zero = (column == 0) & np.isfinite(rough)
+            if zero.sum() > _FEW and sp.expand(self._expr.xreplace({symbol: sp.S.Zero})) == 0:
+                open_rows &= ~zero
+        distinct, first, inverse = np.unique(
+            rows[open_rows], axis=0, return_index=True, return_inverse=True
+        )
+        values = [self._one(row, guess) for row, guess in zip(distinct, rough[open_rows][first])]
+        result = np.zeros(len(rows))
+        result[open_rows] = np.array(values)[inverse.reshape(-1)]
+        return result
+
+    def _one(self, row: Any, guess: float) -> float:
+        # Rounding may put a correlation just past 1. Floats clip it; otherwise one value gives way.
+        nudged = (row * (1 - _NUDGE * (np.arange(len(row)) == k)) for k in range(len(row)))
+        for values in chain([row], () if np.isfinite(guess) else nudged):
+            with suppress(balls.Undefined, InputError):
+                raw = self._value([from_float(v) for v in values], 55)
+                break
+        else:
+            if np.isfinite(guess):
+                return guess
+            raise self._undefined(row)
+        return to_float(raw, f"Use backend='mpmath' at {self._place(row)}.")
