@@ -1,9 +1,15 @@
+import math
+import sys
+
 import pytest
 import sympy as sp
 from support import HALF
 
 import npnsym as ns
+from npnsym.analysis import symmetry
 from npnsym.cli import main
+from npnsym.inputs.laws import NormalPair
+from npnsym.symbolic import moments
 
 RIGHT = "exp(-(sigma_ii + sigma_jj)/2) sinh(sigma_ij)"
 
@@ -93,7 +99,7 @@ def test_quadrature_decides_where_the_series_is_slow():
 @pytest.mark.parametrize("f", ["tanh(x)", "floor(x)", "x + softsign(x)"])
 def test_without_a_closed_form_the_two_sides_use_different_methods(f):
     result = ns.check(f, cov=HALF, dps=20)
-    assert result and {row.method for row in result.rows} <= {"hermite", "tanh-sinh"}
+    assert result and {row.method for row in result.rows} <= {"hermite", "gauss-legendre"}
 
 
 @pytest.mark.parametrize("f", ["exp(a x^2)", "exp(x^2)", "|x|^p", "step(x - t)"])
@@ -133,3 +139,93 @@ def test_the_command_line(words, status, shown, capsys):
     assert main(words) == status
     out, err = capsys.readouterr()
     assert shown in (err if status == 2 else out)
+
+
+@pytest.mark.parametrize(
+    ("f", "quantity", "formula"),
+    [
+        ("x", "variance", "min(sigma_ii, 3)"),
+        ("x", "variance", "max(sigma_ii, 1e-7)"),
+        ("x", "variance", "sigma_ii + Piecewise((1, 700 < sigma_ii < 700.01), (0, True))"),
+        ("x", "variance", "sigma_ii + exp(-1000/sigma_ii^2) 1e-9"),
+        ("x", "tau", "Piecewise((0, (rho < -0.999) & (sigma_jj > 50)), (sigma_ij, True))"),
+        ("x", "tau", "sigma_ij + step(sigma_ii - 1e6 sigma_jj)"),
+        ("a x", "kappa", "min(a^2, 1e8)"),
+        ("x", "expectation", "max(mu_i, -500)"),
+    ],
+)
+def test_a_formula_that_is_wrong_only_far_out_or_on_one_branch_fails(f, quantity, formula):
+    result = ns.check(f, quantity=quantity, formula=formula)
+    assert result.status == "failed" and result.counterexample
+
+
+def test_the_variances_range_widely():
+    variances = {row.point[ns.sigma_ii] for row in ns.check("relu(x)", quantity="tau").rows}
+    assert min(variances) <= 1e-4 and max(variances) >= 1e4
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"quantity": "kappa", "formula": "2*sigma_ii^7"},
+        {"quantity": "lam", "formula": "rho"},
+        {"quantity": "variance", "formula": "2 sigma_ij^2"},
+        {"quantity": "expectation", "formula": "sigma_jj + mu_j"},
+        {"quantity": "kappa", "cov": HALF},
+        {"quantity": "lam", "mean": [1, 1]},
+        {"quantity": "variance", "g": "x"},
+    ],
+    ids=str,
+)
+def test_what_has_no_meaning_for_the_quantity_is_an_error(arguments):
+    with pytest.raises(ns.InputError, match="no meaning"):
+        ns.check("x^2", **arguments)
+
+
+@pytest.mark.parametrize("formula", [2 / math.pi * sp.asin(ns.rho), "0.6366197723675814 asin(rho)"])
+def test_the_verdict_names_a_float(formula):
+    result = ns.check("sign(x)", formula=formula)
+    assert result.status == "inconclusive"
+    assert all("0.6366197723675814" in text for text in (str(result), repr(result), result.latex()))
+    assert ns.check("sign(x)", formula=formula, dps=12)
+    assert ns.check("sign(x)", "sign(-x)", formula=formula).status == "failed"
+
+
+@pytest.mark.parametrize("f", ["floor(4*tanh(10x))", "floor(soft_threshold(x, 1/2))"])
+def test_our_own_right_formula_passes(f):
+    assert ns.check(f, "x^2", cov=HALF, dps=20)
+
+
+@pytest.fixture
+def fresh_engine():
+    """What was derived before a fault is put in, or while it is in, must not be reused."""
+
+    def forget():
+        for name, module in list(sys.modules.items()):
+            for value in vars(module).values() if name.startswith("npnsym.") else ():
+                getattr(value, "cache_clear", lambda: None)()
+
+    forget()
+    yield
+    forget()
+
+
+@pytest.mark.parametrize("cov", [None, HALF])
+@pytest.mark.parametrize("f", ["sin(20x)", "step(x - 25)"])
+def test_an_engine_that_returns_zero_is_caught(f, cov, monkeypatch, fresh_engine):
+    monkeypatch.setattr(moments, "pair_moment", lambda *_: sp.S.Zero)
+    assert ns.check(f, quantity="tau", cov=cov).status == "failed"
+
+
+@pytest.mark.parametrize(("f", "g"), [("floor(x)", "softplus(x)"), ("relu(x)", "elu(x)")])
+def test_a_wrong_symmetry_verdict_is_caught(f, g, monkeypatch, fresh_engine):
+    monkeypatch.setattr(symmetry, "_evident", lambda expr: 1 if expr.has(sp.exp) else -1)
+    assert ns.tau(f, g, cov=HALF) == 0
+    assert ns.check(f, g, cov=HALF, dps=15).status == "failed"
+
+
+@pytest.mark.parametrize(("f", "formula"), [("sign(x)", "2/pi * asin(rho)"), ("|x|^(1/2)", None)])
+def test_a_wrong_correlation_is_caught(f, formula, monkeypatch, fresh_engine):
+    right = NormalPair.rho.fget
+    monkeypatch.setattr(NormalPair, "rho", property(lambda law: right(law) * 9 / 10))
+    assert ns.check(f, formula=formula, dps=15).status == "failed"

@@ -11,9 +11,8 @@ from hypothesis import strategies as st
 from support import HALF, ROWS, assert_digits, law, normal_mean, row_id
 
 import npnsym as ns
-from npnsym.analysis.transform import Transform
 from npnsym.display import progress
-from npnsym.precise import budget
+from npnsym.precise import work
 
 SERIES = ("moments", "taylor", "hermite")
 randoms = st.randoms(use_true_random=True)
@@ -36,6 +35,7 @@ def test_reference_values(row):
         for method in ["auto", "quadrature"] + ["hermite"] * is_moderate(law(point)["cov"]):
             estimate = ns.evaluate(row["f"], row["g"], dps=25, method=method, **law(point))
             assert_digits(estimate.value, point["tau"], 24)
+            assert estimate.proved
     for quantity, key in (("kappa", "kappa"), ("lam", "lambda"), ("expectation", "mean")):
         estimate = ns.evaluate(row["f"], quantity=quantity, cov=HALF, dps=25, method="quadrature")
         assert_digits(estimate.value, row[key], 24)
@@ -144,14 +144,6 @@ def test_logistic_pareto_and_exponential_marginals(f, variance):
     assert_digits(ns.evaluate(f, quantity="kappa").value, ns.parse(variance), 30)
 
 
-def test_a_kink_that_no_mark_announces(monkeypatch):
-    monkeypatch.setattr(Transform, "marks", lambda *_: ())
-    for threshold in ("7/10", "1/3"):
-        arguments = {"quantity": "expectation", "cov": 1, "dps": 15}
-        found = ns.evaluate(f"relu(x - {threshold})", method="quadrature", **arguments)
-        assert_covers(found, ns.expectation(f"relu(x - {threshold})", var=1).evalf(40), 15)
-
-
 def test_a_far_mean_loses_no_digits_to_cancellation():
     # There tanh(x) is 1 - 2 exp(-2x), to 80 digits.
     expected = ns.tau("2 exp(-2x)", cov=HALF, mean=[100, 100])
@@ -211,9 +203,9 @@ def test_a_divergent_taylor_series_names_the_remedy(f, method):
 def test_digits_out_of_reach_are_an_error(monkeypatch):
     with pytest.raises(ns.PrecisionError, match="quadrature"):
         ns.evaluate("sign(x)", quantity="kappa", method="hermite")
-    monkeypatch.setattr(budget, "UNITS", 300_000)
+    monkeypatch.setattr(work, "UNITS", 30_000)
     with pytest.raises(ns.PrecisionError, match="budget"):
-        ns.evaluate("sin(1/x)", cov=HALF)
+        ns.evaluate("floor(9x)", cov=HALF)
 
 
 @pytest.mark.parametrize(

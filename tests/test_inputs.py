@@ -6,9 +6,11 @@ from fractions import Fraction
 
 import mpmath
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.special
 import sympy as sp
+from scipy import stats
 from support import HALF
 
 import npnsym as ns
@@ -149,3 +151,128 @@ def test_a_derivation_imports_no_array_library():
 
 def test_every_public_name_loads():
     assert all(getattr(ns, name) is not None for name in ns.__all__)
+
+
+def test_a_random_variable_is_not_taken_for_a_symbol():
+    from sympy.stats import Normal
+
+    for call in (ns.expectation, ns.tau, lambda h: ns.tau("x", mean=[h, 0])):
+        with pytest.raises(ns.InputError, match=r"sympy\.stats"):
+            call(Normal("X", 1, 2) ** 2)
+
+
+@pytest.mark.parametrize(
+    "mean", [pd.Series({"b": 3, "a": 1}), {"b": 3, "a": 1}, pd.DataFrame({"b": [3], "a": [1]})]
+)
+def test_a_pair_is_aligned_by_label(mean):
+    frame = pd.DataFrame([[1, 0.5], [0.5, 2]], ["a", "b"], ["a", "b"])
+    for cov in (frame, frame[["b", "a"]]):
+        assert ns.product_moment("x", "x^2", cov=cov, mean=mean) == 14
+    with pytest.raises(ns.InputError, match="'c'"):
+        ns.tau("x", cov=frame, mean={"a": 1, "b": 2, "c": 3})
+
+
+@pytest.mark.parametrize(
+    "mean",
+    [
+        [[1], [2], [3]],
+        [[1, 2, 3]],
+        np.array([[1, 2, 3]]).T,
+        pd.DataFrame([[1, 2, 3]]),
+        pd.DataFrame([1, 2, 3]),
+    ],
+    ids=str,
+)
+def test_a_row_or_a_column_is_a_vector(mean):
+    assert ns.transform_mean("x", np.eye(3), mean=mean).tolist() == [1, 2, 3]
+    assert list(ns.transform_mean("x", sp.eye(3), mean=mean)) == [1, 2, 3]
+    assert ns.Nonparanormal(latent_cov=np.eye(3), latent_mean=mean, transform="x").mean()[2] == 3
+
+
+MASKED = np.ma.array([0.1, 0.2], mask=[False, True])
+
+
+@pytest.mark.parametrize(
+    ("call", "reason"),
+    [
+        (lambda: ns.transform_covariance({"x", "x^3"}, np.eye(2)), "set"),
+        (lambda: ns.transform_covariance("x", np.eye(2), mean={1, 2}), "set"),
+        (lambda: ns.Nonparanormal(latent_cov=np.eye(2), transform={"x", "x^3"}), "set"),
+        (lambda: ns.tau({"x"}), "set"),
+        (lambda: ns.transform_mean("x", np.eye(2), mean=np.eye(2).tolist()), "table"),
+        (lambda: ns.Nonparanormal(latent_cov=np.eye(2), transform="x").logpdf(MASKED), "masked"),
+        (lambda: ns.latent_rho("x", target=MASKED), "masked"),
+        (lambda: ns.latent_rho("x", target=0.1, var=(MASKED, 1)), "masked"),
+        (lambda: ns.lambdify([ns.x], ns.x)(MASKED), "masked"),
+        (lambda: ns.transform_mean("x", np.eye(2), mean=MASKED), "masked"),
+        (lambda: ns.transform_mean("x", [MASKED, MASKED]), "masked"),
+        (lambda: ns.tau("x", mean=MASKED), "masked"),
+        (lambda: ns.parse("sqrt(x,2)"), "sqrt"),
+        (lambda: ns.parse("elu(" * 30 + "x" + ")" * 30), "limit"),
+    ],
+)
+def test_input_that_would_be_misread_is_refused(call, reason):
+    with pytest.raises(ns.InputError, match=reason):
+        call()
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["x+\theta", "\nu x", "\frac{x}{2}", "\tanh x", "\alpha x", "x \beta", "2 \times x", "\rho"],
+)
+def test_latex_with_no_r_prefix(text):
+    with pytest.raises(ns.InputError, match=r'r"\.\.\."'):
+        ns.parse(text)
+
+
+@pytest.mark.parametrize(
+    ("f", "same"),
+    [
+        ("Log[2, 1+x^2]", "log(1 + x^2)/log(2)"),
+        ("log(1 + x^2, 2)", "log(1 + x^2)/log(2)"),
+        ("ArcTan[2, x]", "atan(x/2)"),
+        ("np.sinc(x)", "sin(pi x)/(pi x)"),
+        (np.sinc, "sin(pi x)/(pi x)"),
+        ("x +\n\tsin(x)", "x + sin(x)"),
+    ],
+)
+def test_other_languages_spellings(f, same):
+    values = [float(ns.evaluate(own, quantity="kappa", dps=15)) for own in (f, same)]
+    assert values[0] == pytest.approx(values[1], rel=1e-14)
+
+
+@pytest.mark.parametrize(
+    ("name", "plain"),
+    [
+        ("elu(U)", lambda t: t if t > 0 else math.expm1(t)),
+        ("leaky_relu(U, 3)", lambda t: t if t > 0 else 3 * t),
+        (
+            "huber(U + 1/2)",
+            lambda t: (t + 0.5) ** 2 / 2 if abs(t + 0.5) < 1 else abs(t + 0.5) - 0.5,
+        ),
+        ("quantize(U, [0, 1], [1, -1, 0])", lambda t: 1 if t < 0 else -1 if t < 1 else 0),
+    ],
+)
+def test_named_transforms_nest(name, plain):
+    text, points = "x", [-2.5, -0.3, 0.4, 3.0]
+    expected = points
+    for _ in range(6 if name.startswith("elu") else 4):
+        text, expected = name.replace("U", text), list(map(plain, expected))
+    assert ns.lambdify([ns.x], ns.parse(text))(points) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("name", ["norm", "uniform", "lognorm"])
+def test_a_law_of_ones_own_is_read_by_its_quantiles(name):
+    class Ramp(stats.rv_continuous):
+        def _pdf(self, y):
+            return 2 * y
+
+        def _cdf(self, y):
+            return y * y
+
+        def _ppf(self, q):
+            return np.sqrt(q)
+
+    marginal = ns.to_marginal(Ramp(a=0, b=1, name=name)())
+    assert marginal.expr is None
+    assert ns.transform_mean(marginal, [[1]])[0] == pytest.approx(2 / 3)

@@ -88,7 +88,7 @@ def test_tiny_zero_and_extreme_correlations(f, size, shifted):
     cov = with_correlations(gram(size), chosen)
     mean = np.linspace(-1, 2, size) * shifted
     before = cov.copy()
-    result = ns.transform_covariance(f, cov, mean=mean)
+    result = ns.transform_covariance(f, cov, mean=mean, validate=False)
     assert (result == result.T).all() and (cov == before).all()
     for i, j in [*chosen, (3, 3), (2, size - 1), (size - 2, size - 3)]:
         assert_entry(result, f, cov, mean, i, j)

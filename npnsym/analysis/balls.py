@@ -1,253 +1,284 @@
-"""Real numbers that carry a first-order bound on their rounding error.
+"""A SymPy expression as a ball, at one point or at many. No source text is generated or executed.
 
-A ball is a raw mpmath number and the base-2 logarithm of its radius. Every operation takes its
-precision as an argument, so nothing here reads or sets a global.
+A SymPy class of ours joins in by defining `_ball(*arguments)`, and optionally `_ball_arguments`.
 """
 
-from collections.abc import Callable, Sequence
-from math import inf
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache, partial, reduce
+from itertools import repeat
+from operator import add, mul
 from typing import Any
 
-from mpmath import libmp
-from mpmath.libmp import fone, fzero, mpf_add, mpf_mul
+import sympy as sp
+from flint import arb, ctx
+from sympy.core.evalf import PrecisionExhausted
+from sympy.core.function import AppliedUndef
+from sympy.core.relational import Relational
 
-Raw = tuple[int, Any, int, int]
-Ball = tuple[Raw, float]
-Operation = Callable[[Ball, int], Ball]
+from npnsym.analysis.precision import MOST_EXTRA_BITS, ONE, ZERO, Undefined, from_mpf, refined
+from npnsym.analysis.spelling import spelt_out
+from npnsym.elementary import Elementary, Stable, row_of
+from npnsym.errors import InputError, PrecisionError, brief
+from npnsym.symbols import x
 
-EXACT = -inf
-ZERO: Ball = (fzero, EXACT)
-ONE: Ball = (fone, EXACT)
+# The signs of lhs - rhs at which each relation holds.
+HOLDS = {"<": {-1}, "<=": {-1, 0}, ">": {1}, ">=": {0, 1}, "==": {0}, "!=": {-1, 1}}
+UNKNOWN = arb.nan()
 
-# Two numbers that still agree at this many bits are taken to be equal.
-TIE_BITS = 4096
-# exp of a number with more bits than this before the point is out of range.
-_EXPONENT_BITS = 200
-
-
-class Unresolved(ArithmeticError):
-    """The working precision is too low to say anything of the result."""
-
-
-class Undefined(ArithmeticError):
-    """The result is not a real number."""
-
-
-def size(value: Raw) -> float:
-    """The least integer n with |value| < 2**n."""
-    return value[2] + value[3] if value[1] else -inf
+_CONSTANTS = {
+    sp.pi: arb.pi,
+    sp.E: arb.const_e,
+    sp.EulerGamma: arb.const_euler,
+    sp.Catalan: arb.const_catalan,
+}
+_SIGN_BITS = 8192
 
 
-def reach(ball: Ball) -> float:
-    """The base-2 logarithm of a bound on the ball's largest magnitude."""
-    return max(size(ball[0]), ball[1])
+class NeedsNumbers(ArithmeticError):
+    """Arb lacks a function. SymPy may still evaluate it, once its arguments are exact numbers."""
 
 
-def good_bits(ball: Ball) -> float:
-    """How many leading bits of the value are right."""
-    return inf if ball[1] == EXACT else size(ball[0]) - ball[1] - 1
+def ball(expr: sp.Expr, point: Mapping[sp.Symbol, arb] | None = None) -> arb:
+    """Of a spelt-out expression. It is not finite where the working precision is too low."""
+    if expr.is_Rational:
+        return arb(expr.p) / expr.q
+    value: arb = _Evaluation(point or {})(expr)
+    return value
 
 
-def may_be_zero(ball: Ball) -> bool:
-    return size(ball[0]) <= ball[1] + 1
+def balls(expr: sp.Expr, points: list[arb]) -> list[arb]:
+    """At many values of x, for a spelt-out expression with no gate."""
+    values = _Evaluation({x: points})(expr)
+    return values if isinstance(values, list) else [values] * len(points)
 
 
-def rational(p: int, q: int, prec: int) -> Ball:
-    if q & (q - 1) == 0:
-        return libmp.from_man_exp(p, 1 - q.bit_length()), EXACT
-    value = libmp.from_rational(p, q, prec)
-    return value, size(value) - prec + 1
+def rational(value: arb) -> sp.Rational:
+    """An exact ball as a SymPy number."""
+    mantissa, exponent = map(int, value.man_exp())
+    return sp.Rational(mantissa << max(exponent, 0), 1 << max(-exponent, 0))
 
 
-def negate(a: Ball) -> Ball:
-    return libmp.mpf_neg(a[0]), a[1]
+def constant(expr: sp.Expr, bits: int, most: int = MOST_EXTRA_BITS) -> arb:
+    """The value of a SymPy number, to `bits` bits unless it cannot be told from zero."""
+    value = refined(partial(ball, spelt_out(expr)), bits, most)
+    if not value.is_finite():
+        raise PrecisionError(
+            f"{brief(expr)} is too large, or too near a singularity, to be evaluated."
+        )
+    return value
 
 
-def add(a: Ball, b: Ball, prec: int) -> Ball:
-    (u, u_error), (v, v_error) = a, b
-    if u_error == v_error == EXACT and abs(u[2] - v[2]) < prec:
-        return mpf_add(u, v), EXACT
-    total = mpf_add(u, v, prec)
-    return total, max(u_error, v_error, size(total) - prec) + 2
+@lru_cache(maxsize=4096)
+def sign_of(expr: sp.Expr) -> int | None:
+    """-1, 0 or 1, or None where the assumptions on its symbols leave the sign open."""
+    if expr.is_Rational:
+        return int(expr.p > 0) - int(expr.p < 0)
+    if expr.free_symbols:
+        return 1 if expr.is_positive else -1 if expr.is_negative else 0 if expr.is_zero else None
+    value = constant(expr, 8, _SIGN_BITS)
+    if value.is_zero() or not value.contains(0):
+        return int(value > 0) - int(value < 0)
+    plain = expr.replace(lambda part: isinstance(part, Stable), lambda s: s.written_out(*s.args))
+    if (
+        sp.expand(plain) == 0
+        or sp.simplify(plain.rewrite(sp.exp)) == 0
+        or _is_algebraic_zero(plain)
+    ):
+        return 0
+    raise PrecisionError(f"{brief(expr)} can be neither told from 0 nor proved 0. Simplify it.")
 
 
-def subtract(a: Ball, b: Ball, prec: int) -> Ball:
-    return add(a, negate(b), prec)
+def _is_algebraic_zero(number: sp.Expr) -> bool:
+    return bool(number.is_algebraic and sp.minimal_polynomial(number).is_Symbol)
 
 
-def multiply(a: Ball, b: Ball, prec: int) -> Ball:
-    (u, u_error), (v, v_error) = a, b
-    if u_error == v_error == EXACT and u[3] + v[3] <= prec:
-        return mpf_mul(u, v), EXACT
-    u_size, v_size = size(u), size(v)
-    carried = max(u_error + v_size, v_error + u_size, u_error + v_error)
-    return mpf_mul(u, v, prec), max(carried, u_size + v_size - prec) + 2
+def method_of(row: Elementary, kind: type) -> Callable[..., Any]:
+    """For `arb` or for `acb`."""
+    method: Callable[..., Any] = getattr(kind, row.ball) if isinstance(row.ball, str) else row.ball
+    return method
 
 
-def sign(a: Ball, prec: int) -> int:
-    if good_bits(a) > 0:
-        return int(libmp.mpf_sign(a[0]))
-    if prec < TIE_BITS:
-        raise Unresolved
-    return 0
+def whole_power(u: Any, n: int) -> Any:
+    """Arb's own power gives up on a ball that holds 0."""
+    if n < 2:
+        return u if n == 1 else 1 / whole_power(u, -n) if n else ONE
+    square = whole_power(u * u, n // 2)
+    return square * u if n % 2 else square
 
 
-def integer(n: int) -> Ball:
-    return libmp.from_int(n), EXACT
+def _each(function: Callable[..., arb], *operands: Any) -> Any:
+    """An operand is a list with a ball for each point, or one ball for them all."""
+    if not any(type(operand) is list for operand in operands):
+        return function(*operands)
+    return list(map(function, *(u if type(u) is list else repeat(u) for u in operands)))
 
 
-def floor(a: Ball, prec: int) -> Ball:
-    if a[1] > -2:
-        return a[0], a[1] + 3
-    nearest = libmp.mpf_nint(a[0])
-    below = sign((libmp.mpf_sub(a[0], nearest, prec), a[1]), prec) < 0
-    return (libmp.mpf_sub(nearest, fone) if below else nearest), EXACT
+class _Evaluation:
+    def __init__(self, point: Mapping[sp.Symbol, Any]) -> None:
+        self._known: dict[sp.Basic, Any] = dict(point)
 
+    def __call__(self, expr: Any) -> Any:
+        if (value := self._known.get(expr)) is None:
+            value = self._known[expr] = self._evaluated(expr)
+        return value
 
-def maximum(a: Ball, b: Ball, prec: int) -> Ball:
-    gap = subtract(a, b, prec)
-    larger = b if gap[0][0] else a
-    return larger if good_bits(gap) > 0 else (larger[0], gap[1])
+    def _evaluated(self, expr: Any) -> Any:
+        if expr.is_Rational:
+            return arb(expr.p) / expr.q if expr.q > 1 else arb(expr.p)
+        if expr.is_Add:
+            return reduce(partial(_each, add), map(self, expr.args))
+        if expr.is_Mul:
+            return self._product(expr)
+        if expr.is_Pow:
+            if expr.exp.is_Integer:
+                return _each(partial(_power, int(expr.exp)), self(expr.base))
+            return _each(_real_power, self(expr.base), self(expr.exp))
+        if row := row_of(expr):
+            *parameters, u = map(self, expr.args)
+            value = _each(method_of(row, arb), u, *parameters)
+            return (
+                value if type(value) is list or value.is_finite() else _at_edge(row, u, parameters)
+            )
+        if hasattr(expr, "_ball"):
+            arguments = getattr(expr, "_ball_arguments", expr.args)
+            return expr._ball(*(self(spelt_out(argument)) for argument in arguments))
+        if isinstance(expr, sp.hyper):
+            return _each(
+                partial(hypergeometric, expr), *map(self, (expr.argument, *expr.ap, *expr.bq))
+            )
+        gate = self._gate(expr)
+        return _other(expr) if gate is None else gate
 
+    def _product(self, expr: sp.Mul) -> Any:
+        """Where a gate is shut the rest is not looked at: it may overflow there, or not be real."""
+        for factor in expr.args:
+            if isinstance(factor, sp.Heaviside | sp.Max) and self(factor).is_zero():
+                return ZERO
+        return reduce(partial(_each, mul), map(self, expr.args))
 
-def power(a: Ball, b: Ball, prec: int) -> Ball:
-    (base, base_error), (exponent, exponent_error) = a, b
-    whole = exponent_error == EXACT and exponent[2] >= 0
-    if not base[1] or good_bits(a) < 3:
-        return _power_near_zero(a, exponent, prec)
-    if base[0] and not whole:
-        raise Undefined
-    magnitude = size(base)
-    log_size = int(abs(magnitude) + 1).bit_length()
-    if size(exponent) + log_size > _EXPONENT_BITS:
-        raise Unresolved
-    if whole and base_error == EXACT and not exponent[0] and size(exponent) < 8:
-        n = libmp.to_int(exponent)
-        if n * base[3] <= prec:
-            return libmp.mpf_pow_int(base, n, prec), EXACT
-    # mpmath takes exp(exponent * log(base)) with no allowance for a large product.
-    extra = 0 if whole else int(max(0, size(exponent))) + log_size
-    value = libmp.mpf_pow(base, exponent, prec + extra)
-    relative = max(base_error - magnitude + size(exponent), exponent_error + log_size, -prec) + 3
-    if relative > 0:
-        raise Unresolved
-    return value, size(value) + relative
-
-
-def _power_near_zero(a: Ball, exponent: Raw, prec: int) -> Ball:
-    if not exponent[1]:
-        return ONE
-    if exponent[0]:
-        raise Undefined if a[1] == EXACT or prec >= TIE_BITS else Unresolved
-    return fzero, (reach(a) + 1) * libmp.to_float(exponent) + 1
-
-
-def exp(a: Ball, prec: int) -> Ball:
-    u, error = a
-    magnitude = size(u)
-    if error > -2 or magnitude > _EXPONENT_BITS:
-        if u[0] and good_bits(a) > 2:
-            return fzero, -(2.0 ** min(magnitude - 2, _EXPONENT_BITS))
-        raise Unresolved
-    if magnitude == error == EXACT:
-        return ONE
-    value = libmp.mpf_exp(u, prec)
-    return value, value[2] + value[3] + max(error, -prec) + 2
-
-
-def log(a: Ball, prec: int) -> Ball:
-    u, error = a
-    relative = error - size(u) + 1 if u[1] else inf
-    if relative > -3 and error != EXACT and prec < TIE_BITS:
-        raise Unresolved
-    if u[0] or relative > -3:
-        raise Undefined
-    value = libmp.mpf_log(u, prec)
-    return value, max(relative, size(value) - prec) + 2
-
-
-def wave(function: Callable[[Raw, int], Raw]) -> Operation:
-    """sin or cos: the slope is at most 1, and so is the value."""
-
-    def operation(a: Ball, prec: int) -> Ball:
-        if a[1] > 0 or size(a[0]) > 8 * prec + TIE_BITS:
-            return fzero, 1
-        value = function(a[0], prec)
-        return value, max(a[1], size(value) - prec) + 2
-
-    return operation
-
-
-def saturating(function: Callable[[Raw, int], Raw]) -> Operation:
-    """A function such as tanh, whose slope is at most 2 and at most 2/|u|."""
-
-    def operation(a: Ball, prec: int) -> Ball:
-        u, error = a
-        magnitude = size(u)
-        if magnitude > 0 and magnitude > error + 2:
-            error -= magnitude - 2
-            if magnitude > _EXPONENT_BITS + prec and function is not libmp.mpf_asinh:
-                u = (u[0], fone[1], prec, 1)
-        value = function(u, prec)
-        return value, max(error, size(value) - prec) + 2
-
-    return operation
-
-
-def growing(function: Callable[[Raw, int], Raw]) -> Operation:
-    """sinh or cosh: the slope is at most 1 + |value|."""
-
-    def operation(a: Ball, prec: int) -> Ball:
-        if a[1] > -2 or size(a[0]) > _EXPONENT_BITS:
-            raise Unresolved
-        value = function(a[0], prec)
-        return value, max(a[1] + max(size(value), 0) + 1, size(value) - prec) + 2
-
-    return operation
-
-
-def erfc(a: Ball, prec: int) -> Ball:
-    u, error = a
-    if u[0] or size(u) < 1:
-        return add(ONE, negate(saturating(libmp.mpf_erf)(a, prec)), prec)
-    if error + size(u) > -4 or 2 * size(u) > _EXPONENT_BITS:
-        return exp(negate(multiply(a, a, prec)), prec)
-    value = libmp.mpf_erfc(u, prec)
-    return value, size(value) + max(error + size(u) + 2, -prec) + 2
-
-
-def arc(function: Callable[[Raw, int], Raw]) -> Operation:
-    """asin or acos, which turn vertical at 1 and -1."""
-
-    def operation(a: Ball, prec: int) -> Ball:
-        u, error = a
-        gap = subtract(ONE, (libmp.mpf_abs(u), error), prec)
-        if good_bits(gap) < 3 or not gap[0][1]:
-            u, error = (u[0], fone[1], 0, 1), reach(gap) / 2 + 2
-        elif gap[0][0]:
+    def _gate(self, expr: Any) -> arb | None:
+        if isinstance(expr, sp.Abs):
+            return abs(self(expr.args[0]))
+        if isinstance(expr, sp.Max | sp.Min):
+            return reduce(arb.max if isinstance(expr, sp.Max) else arb.min, map(self, expr.args))
+        if isinstance(expr, sp.sign | sp.Heaviside):
+            side = self._sign(expr.args[0])
+            return arb(0, 1) if side is None else self(expr.func(side, *expr.args[1:]))
+        if isinstance(expr, sp.floor):
+            level = self(expr.args[0]).floor()
+            if level.is_exact() or expr.free_symbols or not level.rad() < 1:
+                return level
+            nearest = (self(expr.args[0]) + 0.5).mid().floor()
+            return nearest - int(self._sign(expr.args[0] - int(nearest.fmpz())) == -1)
+        if isinstance(expr, sp.Piecewise):
+            for value, condition in expr.args:
+                if (holds := truth(condition, self._signs)) is not False:
+                    return self(value) if holds else UNKNOWN
             raise Undefined
-        else:
-            error += 1 - size(gap[0]) / 2
-        value = function(u, prec + int(min(prec, max(0, -size(gap[0])))))
-        return value, max(error, size(value) - prec) + 2
+        return None
 
-    return operation
+    def _sign(self, u: sp.Expr) -> int | None:
+        value = self(u)
+        if value > 0 or value < 0 or value.is_zero():
+            return int(value > 0) - int(value < 0)
+        return None if u.free_symbols else sign_of(u)
+
+    def _signs(self, u: sp.Expr) -> set[int]:
+        side = self._sign(u)
+        return {-1, 0, 1} if side is None else {side}
 
 
-def by_perturbation(
-    function: Callable[[Sequence[Raw], int], Raw], arguments: Sequence[Ball], prec: int
-) -> Ball:
-    """Any other function. Its slopes are measured, by moving each argument across its ball."""
-    centres = [centre for centre, _ in arguments]
-    value = function(centres, prec + 10)
-    error = size(value) - prec
-    for index, (centre, radius) in enumerate(arguments):
-        if radius > -4:
-            raise Unresolved
-        if radius != EXACT:
-            step = libmp.from_man_exp(1, int(max(radius, size(centre) - prec)))
-            # Toward zero, because a hypergeometric series ends at 1.
-            moved = (libmp.mpf_add if centre[0] else libmp.mpf_sub)(centre, step)
-            other = function([*centres[:index], moved, *centres[index + 1 :]], prec + 10)
-            error = max(error, size(libmp.mpf_sub(other, value, 30)))
-    return value, error + 3
+@lru_cache(maxsize=4096)
+def _difference(relation: Relational) -> sp.Expr:
+    return spelt_out(relation.lhs - relation.rhs)
+
+
+def truth(condition: Any, signs: Callable[[sp.Expr], set[int]]) -> bool | None:
+    """Whether a condition holds, from the signs that each difference in it may take."""
+    if isinstance(condition, Relational):
+        if infinite := [side for side in condition.args if side in (sp.oo, -sp.oo)]:
+            return bool(condition.func(*(s if s in infinite else 0 for s in condition.args)))
+        possible, holds = signs(_difference(condition)), HOLDS[condition.rel_op]
+        return True if possible <= holds else None if possible & holds else False
+    if not condition.args:
+        return bool(condition)
+    parts = [truth(part, signs) for part in condition.args]
+    outcome = condition.func(*(sp.Dummy() if part is None else part for part in parts))
+    return bool(outcome) if outcome in (sp.true, sp.false) else None
+
+
+def _power(n: int, u: arb) -> arb:
+    if n < 0 and u.is_zero():
+        raise Undefined
+    value: arb = whole_power(u, n)
+    return value
+
+
+def _real_power(u: arb, exponent: arb) -> arb:
+    """A ball that straddles 0 stands for its part at which the power is real."""
+    if u > 0:
+        return u.sqrt() if exponent == 0.5 else u**exponent
+    if exponent.is_integer():
+        return _power(int(exponent.fmpz()), u)
+    if (u < 0 and not exponent.contains_integer()) or (u.is_zero() and exponent < 0):
+        raise Undefined
+    return (u.abs_upper() ** exponent).union(ZERO) if exponent > 0 and not u < 0 else UNKNOWN
+
+
+def _at_edge(row: Elementary, u: arb, parameters: Sequence[arb]) -> arb:
+    """Arb gave up. The argument may be outside the domain, or straddle its end."""
+    least, most = (ball(end) if end.is_finite else arb(float(end)) for end in row.domain)
+    if u <= least or u >= most:
+        raise Undefined
+    if not (row.trend and u.is_finite()):
+        return UNKNOWN
+    method = method_of(row, arb)
+    lower = least if u.lower() < least else u.lower()
+    upper = most if u.upper() > most else u.upper()
+    value: arb = method(lower, *parameters).union(method(upper, *parameters))
+    return value
+
+
+def hypergeometric(expr: sp.hyper, z: Any, *parameters: Any) -> Any:
+    upper, lower = list(parameters[: len(expr.ap)]), list(parameters[len(expr.ap) :])
+    if len(upper) > len(lower) and isinstance(z, arb) and z > 1:
+        raise Undefined
+    if (len(upper), len(lower)) != (2, 1):
+        return z.hypgeom(upper, lower)
+    # Arb must be told of a whole difference between parameters that it holds only as balls.
+    (a, b), (c,) = expr.ap, expr.bq
+    differences = {"ab": a - b, "ac": a - c, "bc": b - c, "abc": a + b - c}
+    whole = {name: bool(value.is_Integer) for name, value in differences.items()}
+    value = z.hypgeom_2f1(*upper, *lower, **whole)
+    if z == 1 and not value.is_finite() and lower[0] <= upper[0] + upper[1]:
+        raise Undefined
+    return value
+
+
+def _other(expr: Any) -> arb:
+    if expr in _CONSTANTS:
+        return _CONSTANTS[expr]()
+    if expr.is_Float:
+        return from_mpf(expr)
+    if expr.is_Symbol or isinstance(expr, AppliedUndef | sp.DiracDelta | sp.Derivative):
+        raise InputError(f"{brief(expr)} has no numerical value. Substitute one for it.")
+    if expr in (sp.nan, sp.zoo, sp.oo, -sp.oo, sp.I):
+        raise Undefined
+    if expr.free_symbols:
+        raise NeedsNumbers
+    return _by_sympy(expr, 64 * (ctx.prec // 64 + 1))
+
+
+@lru_cache(maxsize=1024)
+def _by_sympy(number: sp.Expr, bits: int) -> arb:
+    """A constant that Arb lacks, such as a polynomial's root, with ten digits to spare."""
+    plain = number.replace(lambda part: isinstance(part, Stable), lambda s: s.written_out(*s.args))
+    try:
+        value = plain.evalf(bits * 3 // 10 + 12, strict=True)
+    except PrecisionExhausted:
+        return UNKNOWN
+    if not all(part.is_Number for part in value.as_real_imag()):
+        raise InputError(f"SymPy has no numerical value for {brief(number)}. Rewrite it.")
+    if not value.is_Number or not value.is_finite:
+        raise Undefined
+    return ball(value) * arb(1, (1, -bits))

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import sympy as sp
 from sympy.core.relational import Relational
 
-from npnsym.analysis.balls import Undefined
-from npnsym.analysis.program import HOLDS, SPELT_OUT, sign_of
-from npnsym.analysis.switches import STAIRS, Kind, is_gated, switches
+from npnsym.analysis.balls import HOLDS, sign_of
+from npnsym.analysis.precision import Undefined
+from npnsym.analysis.spelling import COMBINATIONS, STAIRS, is_gated
+from npnsym.analysis.switches import singular_parts
 from npnsym.analysis.zeros import bounds, decided_sign, linear, union, zeros
 from npnsym.symbols import x
 
@@ -68,7 +69,7 @@ def _pieces(expr: Any, least: sp.Expr = -sp.oo, most: sp.Expr = sp.oo) -> Pieces
     if isinstance(expr, sp.ceiling):
         return _mapped([_stairs(_pieces(-expr.args[0]), -most, -least)], lambda u: -u)
     if isinstance(expr, STAIRS):
-        return _pieces(SPELT_OUT[type(expr)](*expr.args))
+        return _pieces(COMBINATIONS[type(expr)](*expr.args))
     if expr.has(*STAIRS) and (expr.is_Add or expr.is_Mul):
         fixed, rest = expr.as_independent(x)
         if fixed.is_number and rest != expr:
@@ -119,7 +120,7 @@ def intervals(whole: Pieces) -> Iterator[tuple[sp.Expr, sp.Expr, Any]]:
 def _signs(u: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> Iterator[tuple[sp.Expr, int]]:
     """Where each stretch of one sign starts within (lower, upper), and that sign."""
     # The sign may also change at a pole.
-    found = union(zeros(u), *(zeros(v) for v, kind in switches(u) if kind is not Kind.FEATURE))
+    found = union(zeros(u), *map(zeros, singular_parts(u)))
     if found.lattices or found.unsolved:
         raise _NotFinite
     inside = [

@@ -7,8 +7,8 @@ from typing import Any
 import sympy as sp
 
 from npnsym import symbols
-from npnsym.analysis.balls import Undefined
-from npnsym.analysis.program import constant, sign_of
+from npnsym.analysis.balls import constant, sign_of
+from npnsym.analysis.precision import Undefined
 from npnsym.analysis.transform import Transform, transform_of
 from npnsym.errors import InputError, brief
 from npnsym.inputs.arguments import read_arguments

@@ -2,23 +2,11 @@
 
 import sympy as sp
 
+from npnsym.elementary import TABLE
 from npnsym.inputs import named
 
-# A monotone function's inverse, and the open range of its values.
-INVERSES = {
-    sp.exp: (sp.log, 0, None),
-    sp.log: (sp.exp, None, None),
-    sp.sinh: (sp.asinh, None, None),
-    sp.asinh: (sp.sinh, None, None),
-    sp.tanh: (sp.atanh, -1, 1),
-    sp.atanh: (sp.tanh, None, None),
-    sp.erf: (sp.erfinv, -1, 1),
-    sp.erfinv: (sp.erf, None, None),
-    sp.erfc: (sp.erfcinv, 0, 2),
-    sp.atan: (sp.tan, -sp.pi / 2, sp.pi / 2),
-    sp.asin: (sp.sin, -sp.pi / 2, sp.pi / 2),
-    sp.acos: (sp.cos, 0, sp.pi),
-}
+# Each monotone function with an inverse.
+INVERSES = {function: row for function, row in TABLE.items() if row.inverse}
 
 
 def solved_for(
@@ -34,8 +22,10 @@ def solved_for(
                 expr, level = core.args[0], -scale / fixed * sp.erfcinv(level / fixed)
             else:
                 expr, level = rest, level - fixed if expr.is_Add else level / fixed
-        elif type(expr) in INVERSES or (even and isinstance(expr, sp.cosh)):
-            expr, level = expr.args[0], INVERSES.get(type(expr), (sp.acosh,))[0](level)
+        elif type(expr) in INVERSES:
+            expr, level = expr.args[0], INVERSES[type(expr)].inverse(level)
+        elif even and isinstance(expr, sp.cosh):
+            expr, level = expr.args[0], sp.acosh(level)
         elif power := _signed_power(expr):
             expr, level = power[0], named.signed_power(level, 1 / power[1])
         elif expr.is_Pow and not expr.base.has(unknown):

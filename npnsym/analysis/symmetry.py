@@ -5,17 +5,19 @@ from math import prod
 from typing import NamedTuple
 
 import sympy as sp
+from flint import arb
 
-from npnsym.analysis import balls
+from npnsym.analysis.balls import ball
+from npnsym.analysis.intervals import value_at
 from npnsym.analysis.pieces import pieces
-from npnsym.analysis.program import compiled
+from npnsym.analysis.precision import precision
+from npnsym.analysis.spelling import is_gated, spelt_out
+from npnsym.analysis.switches import singular_parts
+from npnsym.elementary import EVEN, NEITHER, ODD, row_of
 from npnsym.errors import InputError
 from npnsym.symbols import x
 
-EVEN, NEITHER, ODD = 1, 0, -1
-
-_ODD = (sp.sin, sp.sinh, sp.tan, sp.tanh, sp.atan, sp.asin, sp.asinh, sp.erf, sp.sign)
-_EVEN = (sp.cos, sp.cosh, sp.Abs)
+_PARITIES = {sp.tan: ODD, sp.sign: ODD, sp.Abs: EVEN, sp.sech: EVEN}  # of what the table lacks
 _MOST_OPERATIONS = 150
 
 
@@ -56,36 +58,28 @@ def _evident(expr: sp.Expr) -> int:
         return ODD if parities == [ODD, EVEN] else NEITHER
     if expr.is_Pow and expr.exp.is_Integer:
         return ODD if expr.exp.is_odd else EVEN
-    return ODD if isinstance(expr, _ODD) else EVEN if isinstance(expr, _EVEN) else NEITHER
+    return row.parity if (row := row_of(expr)) else _PARITIES.get(type(expr), NEITHER)
 
 
 def _plausible(expr: sp.Expr, about: sp.Expr) -> list[int]:
     """The parities that four sample values do not rule out; a proof costs far more."""
     others = sorted((expr.free_symbols | about.free_symbols) - {x}, key=sp.default_sort_key)
-    prec = 96
-    values = [balls.rational(7 + 3 * k, 11, prec) for k in range(len(others))]
-    try:
-        program, centre = compiled(expr, x, *others), compiled(about, *others)(prec, *values)
-        a, b, c, d = (
-            program(prec, balls.add(centre, balls.rational(n, 97, prec), prec), *values)
-            for n in (61, -61, 173, -173)
-        )
-    except (ArithmeticError, InputError):
-        return []
-    gaps = {
-        EVEN: [(a, b), (c, d)],
-        ODD: [(balls.add(a, b, prec), balls.add(c, d, prec))],
-    }
-    return [
-        parity
-        for parity, pairs in gaps.items()
-        if all(balls.may_be_zero(balls.subtract(u, v, prec)) for u, v in pairs)
-    ]
+    with precision(96):
+        point = {symbol: arb(7 + 3 * k) / 11 for k, symbol in enumerate(others)}
+        try:
+            centre, plain = ball(spelt_out(about), point), spelt_out(expr)
+            a, b, c, d = (
+                ball(plain, {**point, x: centre + arb(n) / 97}) for n in (61, -61, 173, -173)
+            )
+        except (ArithmeticError, InputError):
+            return []
+        holds = {EVEN: a.overlaps(b) and c.overlaps(d), ODD: (a + b).overlaps(c + d)}
+    return [parity for parity in holds if holds[parity]]
 
 
 def _constant_value(expr: sp.Expr) -> sp.Expr | None:
     """The value of `expr`, if it is provably the same for almost every x."""
-    expr = expr.replace(sp.ceiling, lambda u: sp.floor(u) + 1).replace(sp.floor, _rising_floor)
+    expr = expr.replace(sp.ceiling, lambda u: -sp.floor(-u)).replace(sp.floor, _rising_floor)
     try:
         whole = pieces(expr)
     except InputError:
@@ -96,10 +90,20 @@ def _constant_value(expr: sp.Expr) -> sp.Expr | None:
 
 
 def _rising_floor(u: sp.Expr) -> sp.Expr:
-    falling = u.as_independent(x, as_Add=True)[1].could_extract_minus_sign()
+    """floor(-u) is -1 - floor(u) unless u is whole, as it may be all along a flat part."""
+    falling = u.as_independent(x, as_Add=True)[1].could_extract_minus_sign() and _is_never_flat(u)
     offset, rest = (-u if falling else u).as_coeff_Add()
     rising = sp.floor(rest + offset % 1) + sp.floor(offset)
     return -1 - rising if falling else rising
+
+
+def _is_never_flat(u: sp.Expr) -> bool:
+    """An analytic function that takes two values is constant on no interval."""
+    if is_gated(u) or u.free_symbols != {x} or any(not v.is_positive for v in singular_parts(u)):
+        return False
+    with precision(96):
+        first, second = (value_at(spelt_out(u), arb(n) / 97) for n in (61, 173))
+    return not first.overlaps(second)
 
 
 def _simplified(expr: sp.Expr) -> sp.Expr:

@@ -2,15 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import sympy as sp
 
 from npnsym.analysis import existence
-from npnsym.analysis.marks import Mark, Window, marks
-from npnsym.analysis.program import Program, compiled
-from npnsym.analysis.switches import is_gated
+from npnsym.analysis.balls import constant, rational, sign_of, truth
+from npnsym.analysis.spelling import COMBINATIONS, STAIRS, enclosable, is_gated
 from npnsym.analysis.symmetry import Symmetry, symmetry
 from npnsym.errors import DivergenceError, InputError, brief
 from npnsym.inputs import limits
@@ -41,14 +40,14 @@ class Transform:
         return set(self.expr.free_symbols - {x})
 
     @property
-    def program(self) -> Program:
-        return compiled(self.expr, x)
+    def enclosable(self) -> sp.Expr:
+        return enclosable(self.expr)
 
     def at(self, point: dict[sp.Symbol, sp.Expr]) -> "Transform":
         return transform_of(self.expr.xreplace(point)) if self.parameters else self
 
     def value(self, point: sp.Expr) -> sp.Expr:
-        value = self.expr.subs(x, point)
+        value = _substituted(self.expr, point)
         if value.has(sp.nan, sp.zoo, sp.oo, -sp.oo):
             raise DivergenceError(
                 f"{brief(self.expr)} has no value at x = {brief(point)}, where a variance of 0 "
@@ -65,9 +64,6 @@ class Transform:
 
     def symmetry(self, about: sp.Expr) -> Symmetry:
         return symmetry(self.expr, about)
-
-    def marks(self, window: Window) -> tuple[Mark, ...]:
-        return marks(self.expr, window)
 
     def require_moment(self, power: int, normal: Normal) -> sp.Basic:
         """Refuse an infinite E|f|**power. Returns the condition left on a symbolic variance."""
@@ -101,6 +97,29 @@ class Transform:
                 )
         assert failure is not None
         raise failure
+
+
+def _substituted(expr: Any, point: sp.Expr) -> sp.Expr:
+    """With each gate decided by proof. SymPy takes the floor of erf(900) for 1."""
+    if not is_gated(expr) or expr.free_symbols != {x} or point.free_symbols:
+        return expr.subs(x, point)
+    if isinstance(expr, sp.Piecewise):
+        cases = (value for value, case in expr.args if truth(case, partial(_sign_at, point)))
+        return _substituted(next(cases, sp.nan), point)
+    if isinstance(expr, STAIRS) and not isinstance(expr, sp.floor):
+        return _substituted(COMBINATIONS[type(expr)](*expr.args), point)
+    parts = [_substituted(argument, point) for argument in expr.args]
+    if any(part.has(sp.nan, sp.zoo, sp.I) for part in parts):
+        return expr.subs(x, point)
+    if isinstance(expr, sp.floor):
+        return rational(constant(sp.floor(parts[0], evaluate=False), 10_000))
+    if isinstance(expr, sp.sign | sp.Heaviside):
+        return expr.func(sign_of(parts[0]), *parts[1:])
+    return expr.func(*parts)
+
+
+def _sign_at(point: sp.Expr, u: sp.Expr) -> set[int]:
+    return {sign_of(_substituted(u, point)) or 0}
 
 
 def allowed_value(symbol: sp.Symbol, near: sp.Rational) -> sp.Rational:
@@ -137,7 +156,7 @@ def transform_of(expr: sp.Expr) -> Transform:
         raise DivergenceError(
             f"{brief(expr)} has no variance: DiracDelta is no function. Smooth it."
         )
-    if expr.has(sp.nan, sp.zoo) or expr.is_infinite:
+    if expr.has(sp.nan, sp.zoo) or (expr.has(sp.oo, -sp.oo) and expr.is_infinite):
         raise InputError(f"{brief(expr)} is not a finite real function. Give one.")
     transform = Transform(expr)
     if not existence.is_tame(expr) and not is_abstract(expr):

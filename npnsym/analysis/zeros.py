@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from npnsym.analysis.program import sign_of
+from npnsym.analysis.balls import sign_of
 from npnsym.analysis.solving import INVERSES
 from npnsym.errors import InputError, brief
 from npnsym.symbols import x
@@ -85,8 +85,8 @@ def bounds(u: sp.Expr) -> tuple[sp.Expr, sp.Expr] | None:
     """The range of a number plus a multiple of tanh, erf or atan."""
     offset, rest = u.as_independent(x, as_Add=True)
     scale, core = rest.as_independent(x, as_Add=False)
-    ends = INVERSES.get(type(core), (None, None, None))[1:]
-    if None in ends or u.free_symbols - {x}:
+    ends = INVERSES[type(core)].range if type(core) in INVERSES else (sp.oo,)
+    if not all(end.is_finite for end in ends) or u.free_symbols - {x}:
         return None
     least, most = sorted(offset + scale * end for end in ends)
     return least, most
@@ -111,12 +111,11 @@ def _level_set(core: sp.Expr, level: sp.Expr) -> Zeros | None:
     if type(core) in INVERSES and not isinstance(
         core, sp.asin | sp.acos
     ):  # whose ranges are closed
-        inverse, least, most = INVERSES[type(core)]
-        if (least is not None and decided_sign(level - least) <= 0) or (
-            most is not None and decided_sign(most - level) <= 0
-        ):
+        row = INVERSES[type(core)]
+        ends = ((end, side) for end, side in zip(row.range, (1, -1)) if end.is_finite)
+        if any(side * decided_sign(level - end) <= 0 for end, side in ends):
             return Zeros()
-        return zeros(core.args[0] - inverse(level))
+        return zeros(core.args[0] - row.inverse(level))
     if isinstance(core, sp.sin | sp.cos) and (line := linear(core.args[0])):
         if decided_sign(1 - level**2) < 0:
             return Zeros()

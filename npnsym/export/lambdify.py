@@ -1,24 +1,24 @@
 """Any result as a broadcasting callable whose digits can be trusted."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from itertools import chain
 from typing import Any
 
 import mpmath
 import numpy as np
 import sympy as sp
+from flint import arb
 from mpmath import libmp
 
-from npnsym.analysis import balls
-from npnsym.digits.formula import from_float, to_float, value_at
+from npnsym.analysis.precision import ZERO, Undefined, good_bits, size, to_float, to_mpf
+from npnsym.digits.formula import from_float, value_at
 from npnsym.errors import InputError, PrecisionError, brief
+from npnsym.export import edges
 from npnsym.floats import bounded
-from npnsym.inputs.forms import read_expression
+from npnsym.inputs.forms import read_expression, require_unmasked
 from npnsym.locking import exclusive
 from npnsym.special.names import SPECIAL
 
-_NUDGE = 2.0**-51
+_ROUNDING = sp.S(2) ** -49  # by which a float may be past the edge of the formula's domain
 _TOLERANCE = 1e-10
 _FINER_TOLERANCE, _FEW = 1e-13, 64  # a few entries cost nothing to polish
 
@@ -56,6 +56,8 @@ class _Callable:
         self._expr, self._symbols = expr, symbols
 
     def _require_all(self, values: Sequence[Any]) -> None:
+        for value in values:
+            require_unmasked(value, "A value")
         if len(values) != len(self._symbols):
             raise InputError(
                 f"Got {len(values)} values. Give one for each of {brief(self._symbols)}."
@@ -71,13 +73,20 @@ class _Callable:
         )
 
     @exclusive
-    def _value(self, values: Sequence[sp.Expr], bits: int) -> balls.Raw:
-        ball = value_at(self._expr, self._symbols, values, bits)
-        if balls.good_bits(ball) < bits - 2 and balls.reach(ball) > -1100 - bits:
+    def _value(self, values: Sequence[sp.Expr], bits: int, slack: sp.Expr, shown: Any) -> arb:
+        """Where the formula is 0/0 or past its domain by `slack`, it is the limit from inside."""
+        try:
+            value = value_at(self._expr, self._symbols, values, bits)
+        except (Undefined, InputError):
+            limit = edges.limit(self._expr, self._symbols, values, bits, slack)
+            if limit is None:
+                raise self._undefined(shown) from None
+            value = limit
+        if good_bits(value) < bits - 2 and size(value) > -1100 - bits:
             raise PrecisionError(
-                f"The formula cancels past all precision at {self._place(values)}."
+                f"The formula cancels past all precision, or is infinite, at {self._place(shown)}."
             )
-        return libmp.fzero if balls.may_be_zero(ball) else ball[0]
+        return ZERO if value.contains(0) else value
 
 
 class _Precise(_Callable):
@@ -90,11 +99,9 @@ class _Precise(_Callable):
 
     def _one(self, *values: Any) -> Any:
         prec = mpmath.mp.prec
-        try:
-            value = self._value([read_expression(v, {}, "A value") for v in values], prec + 4)
-        except balls.Undefined:
-            raise self._undefined(values) from None
-        return mpmath.mp.make_mpf(libmp.mpf_pos(value, prec, "n"))
+        exact = [read_expression(value, {}, "A value") for value in values]
+        value = to_mpf(self._value(exact, prec + 4, sp.S.Zero, values))
+        return mpmath.mp.make_mpf(libmp.mpf_pos(value._mpf_, prec, "n"))
 
 
 class _Floats(_Callable):
@@ -130,23 +137,12 @@ class _Floats(_Callable):
             zero = (column == 0) & np.isfinite(rough)
             if zero.sum() > _FEW and sp.expand(self._expr.xreplace({symbol: sp.S.Zero})) == 0:
                 open_rows &= ~zero
-        distinct, first, inverse = np.unique(
-            rows[open_rows], axis=0, return_index=True, return_inverse=True
-        )
-        values = [self._one(row, guess) for row, guess in zip(distinct, rough[open_rows][first])]
+        distinct, inverse = np.unique(rows[open_rows], axis=0, return_inverse=True)
+        values = [self._one(row) for row in distinct]
         result = np.zeros(len(rows))
         result[open_rows] = np.array(values)[inverse.reshape(-1)]
         return result
 
-    def _one(self, row: Any, guess: float) -> float:
-        # Rounding may put a correlation just past 1. Floats clip it; otherwise one value gives way.
-        nudged = (row * (1 - _NUDGE * (np.arange(len(row)) == k)) for k in range(len(row)))
-        for values in chain([row], () if np.isfinite(guess) else nudged):
-            with suppress(balls.Undefined, InputError):
-                raw = self._value([from_float(v) for v in values], 55)
-                break
-        else:
-            if np.isfinite(guess):
-                return guess
-            raise self._undefined(row)
-        return to_float(raw, f"Use backend='mpmath' at {self._place(row)}.")
+    def _one(self, row: Any) -> float:
+        value = self._value([from_float(v) for v in row], 55, _ROUNDING, row)
+        return to_float(value, f"Use backend='mpmath' at {self._place(row)}.")

@@ -4,45 +4,49 @@ What has no rule here comes back as NaN, and the caller finds it at high precisi
 """
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
+from operator import add, mul
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import sympy as sp
 from scipy import special
+from sympy.core.relational import Relational
 
+from npnsym.analysis.balls import HOLDS
+from npnsym.analysis.spelling import derivative, spelt_out
+from npnsym.elementary import Elementary, row_of
 from npnsym.special.bivariate import BivariateNormalCDF
 from npnsym.special.gram import GramRoot
 from npnsym.special.normal import NormalCDF, NormalSpread
+from npnsym.symbols import x
 
 Bounded = tuple[Any, Any]  # values, and bounds on their errors
 
 _EPS = 2.0**-53
 _TINY = 2.0**-1022
-# Each function, and a bound on its slope from its argument and its value.
-_UNARY: dict[type, tuple[Any, Callable[[Any, Any], Any]]] = {
-    sp.exp: (np.exp, lambda _, v: v),
-    sp.log: (np.log, lambda u, _: 1 / u),
-    sp.sin: (np.sin, lambda *_: 1),
-    sp.cos: (np.cos, lambda *_: 1),
-    sp.sinh: (np.sinh, lambda _, v: 1 + abs(v)),
-    sp.cosh: (np.cosh, lambda _, v: v),
-    sp.tanh: (np.tanh, lambda *_: 1),
-    sp.atan: (np.arctan, lambda *_: 1),
-    sp.Abs: (np.abs, lambda *_: 1),
-    sp.erf: (special.erf, lambda u, _: 1.2 * np.exp(-u * u)),
-    sp.erfc: (special.erfc, lambda u, _: 1.2 * np.exp(-u * u)),
-    sp.erfi: (special.erfi, lambda u, _: 1.2 * np.exp(u * u)),
-    sp.gamma: (special.gamma, lambda u, v: abs(v * special.digamma(u))),
+_UNKNOWN: Bounded = np.float64(np.nan), np.inf
+_CONNECTIVES: dict[type, Callable[[Any], Any]] = {
+    sp.And: partial(reduce, np.logical_and),
+    sp.Or: partial(reduce, np.logical_or),
+    sp.Not: lambda parts: np.logical_not(parts[0]),
 }
+_LIBRARY = SimpleNamespace(**{**vars(special), **vars(np)})
 
 
 def at(expr: sp.Expr, symbols: Sequence[sp.Symbol], arrays: Sequence[Any]) -> Bounded:
     """Values and bounds, in the arrays' common shape. A value that is not finite has bound NaN."""
     shape = np.broadcast_shapes(*(array.shape for array in arrays))
+    value, bound = of(spelt_out(expr), dict(zip(symbols, arrays)))
     with np.errstate(all="ignore"):
-        value, bound = _known(expr, {s: (array, 0.0) for s, array in zip(symbols, arrays)})
         return np.broadcast_to(value, shape), np.broadcast_to(bound + 0 * value, shape)
+
+
+@np.errstate(all="ignore")
+def of(expr: sp.Expr, point: dict[sp.Symbol, Any]) -> Bounded:
+    """Of a spelt-out expression. Either result may be one number that serves every entry."""
+    return _known(expr, {symbol: (array, 0.0) for symbol, array in point.items()})
 
 
 def _known(expr: sp.Expr, known: dict[sp.Expr, Bounded]) -> Bounded:
@@ -55,17 +59,103 @@ def _evaluated(expr: sp.Expr, known: dict[sp.Expr, Bounded]) -> Bounded:
     kind = type(expr)
     if expr.is_Atom and expr.is_real:
         value = _float(expr)
-        return value, 0.0 if expr.is_Integer and abs(value) < 2**53 else _rounding(value)
+        exact = expr.is_Rational and expr.q & (expr.q - 1) == 0 and abs(expr.p) < 2**53
+        return value, 0.0 if (exact and abs(value) > _TINY) or expr == 0 else _rounding(value)
     if kind is sp.hyper and (len(expr.ap), len(expr.bq)) == (2, 1):
         return _hypergeometric(*(_known(u, known) for u in (*expr.ap, *expr.bq, expr.argument)))
-    if kind not in _UNARY and kind not in _RULES:
-        return np.float64(np.nan), np.inf
-    arguments = [_known(argument, known) for argument in expr.args]
-    if kind in _RULES:
-        return _RULES[kind](*arguments)
-    (function, slope), (u, error) = _UNARY[kind], arguments[0]
-    value = function(u)
-    return value, slope(u, value) * (error + _EPS * abs(u)) + 2 * _rounding(value)
+    if kind is sp.Piecewise:
+        return _branches(expr, known)
+    row = row_of(expr)
+    if kind not in _RULES and not (row and row.floats):
+        return _UNKNOWN
+    arguments = [_known(spelt_out(argument), known) for argument in expr.args]
+    return (
+        _RULES[kind](*arguments) if kind in _RULES or not row else _elementary(expr, row, arguments)
+    )
+
+
+def _function(row: Elementary) -> Callable[..., Any]:
+    named = isinstance(row.floats, str)
+    return getattr(_LIBRARY, row.floats) if named else partial(row.floats, _LIBRARY)
+
+
+def _elementary(expr: sp.Expr, row: Elementary, arguments: list[Bounded]) -> Bounded:
+    """NumPy's functions are right to their last place or two, and SciPy's at a nearby argument."""
+    *parameters, (u, error) = arguments
+    if any(np.ndim(value) for value, _ in parameters):
+        return _UNKNOWN
+    value = _function(row)(*(value for value, _ in parameters), u)
+    if not hasattr(np, str(row.floats)):
+        error = error + _EPS * abs(u)
+    elif _is_exact(error):
+        return value, 2 * _rounding(value)
+    slope = value if row.function is sp.exp else _plain(_slope(expr.func, expr.args[:-1]), u)
+    # A first-order bound says nothing where the argument has lost its digits.
+    carried = np.where(error < 1e-6 * (1 + abs(u)), abs(slope) * error, np.inf)
+    return value, carried + 2 * _rounding(value)
+
+
+def _is_exact(error: Any) -> bool:
+    return np.ndim(error) == 0 and error == 0
+
+
+@lru_cache(maxsize=256)
+def _slope(function: type, parameters: tuple[sp.Expr, ...]) -> sp.Expr:
+    return derivative(function(*parameters, x, evaluate=False))
+
+
+def _plain(expr: sp.Expr, u: Any) -> Any:
+    """An expression in x, with no bound."""
+    if expr.is_Atom:
+        return u if expr == x else _float(expr) if expr.is_number else np.nan
+    parts = [_plain(argument, u) for argument in expr.args]
+    if expr.is_Add or expr.is_Mul or expr.is_Pow:
+        return reduce(add if expr.is_Add else mul if expr.is_Mul else pow, parts)
+    row = row_of(expr)
+    return _function(row)(*parts) if row and row.floats else np.nan
+
+
+def _stepwise(function: Callable[[Any], Any], u: Bounded) -> Bounded:
+    """Exact, unless the argument is too near a step to say on which side it is."""
+    value = function(u[0])
+    if _is_exact(u[1]):
+        return value, 0.0
+    margin = u[1] + _EPS * 2 * abs(u[0])
+    return value, np.where(function(u[0] - margin) == function(u[0] + margin), 0.0, np.inf)
+
+
+def _extreme(function: Any) -> Callable[..., Bounded]:
+    def pair(a: Bounded, b: Bounded) -> Bounded:
+        value, error = function(a[0], b[0]), np.maximum(a[1], b[1])
+        if _is_exact(error):
+            return value, 0.0
+        return value, np.where(
+            abs(a[0] - b[0]) > a[1] + b[1], np.where(value == a[0], a[1], b[1]), error
+        )
+
+    return lambda *parts: reduce(pair, parts)
+
+
+def _branches(expr: sp.Piecewise, known: dict[sp.Expr, Bounded]) -> Bounded:
+    value, error = _UNKNOWN
+    for branch, condition in reversed(expr.args):
+        (own, own_error), (holds, doubt) = _known(branch, known), _condition(condition, known)
+        value, error = np.where(holds, own, value), np.where(holds, own_error, error) + doubt
+    return value, error
+
+
+def _condition(condition: Any, known: dict[sp.Expr, Bounded]) -> Bounded:
+    """Where it holds; and infinity where that is in doubt."""
+    if isinstance(condition, Relational):
+        (a, first), (b, second) = (_known(side, known) for side in condition.args)
+        signs, doubt = _stepwise(np.sign, (a - b, first + second))
+        return np.isin(signs, list(HOLDS[condition.rel_op])), doubt
+    if not condition.args:
+        return bool(condition), 0.0
+    if type(condition) not in _CONNECTIVES:
+        return False, np.inf
+    holds, doubts = zip(*(_condition(part, known) for part in condition.args))
+    return _CONNECTIVES[type(condition)](holds), sum(doubts)
 
 
 @lru_cache(maxsize=4096)
@@ -83,7 +173,8 @@ def _sum(*terms: Bounded) -> Bounded:
 
 def _times(a: Bounded, b: Bounded) -> Bounded:
     value = a[0] * b[0]
-    return value, abs(a[0]) * b[1] + (abs(b[0]) + b[1]) * a[1] + _rounding(value)
+    error = _rounding(value) if _is_exact(b[1]) else _rounding(value) + abs(a[0]) * b[1]
+    return value, error if _is_exact(a[1]) else error + (abs(b[0]) + b[1]) * a[1]
 
 
 def _power(a: Bounded, b: Bounded) -> Bounded:
@@ -91,6 +182,8 @@ def _power(a: Bounded, b: Bounded) -> Bounded:
     if np.ndim(exponent) == 0 and exponent == 0.5:
         value = np.sqrt(np.where((base < 0) & (-base <= error), 0, base))
         return value, error / (value + np.sqrt(error) + _TINY) * 2 + _rounding(value)
+    if np.ndim(exponent) == 0 and exponent in range(2, 9):  # NumPy's power is far slower
+        return reduce(_times, [a] * int(exponent))
     value = base**exponent
     relative = abs(exponent) * error / (abs(base) + _TINY)
     if np.ndim(exponent) or exponent not in (-0.5, -1, 1.5, 2):
@@ -166,6 +259,12 @@ _RULES: dict[type, Callable[..., Bounded]] = {
     sp.Add: _sum,
     sp.Mul: lambda *factors: reduce(_times, factors),
     sp.Pow: _power,
+    sp.Abs: lambda a: (abs(a[0]), a[1]),
+    sp.Max: _extreme(np.maximum),
+    sp.Min: _extreme(np.minimum),
+    sp.sign: partial(_stepwise, np.sign),
+    sp.floor: partial(_stepwise, np.floor),
+    sp.Heaviside: lambda a, middle: _stepwise(lambda u: np.heaviside(u, middle[0]), a),
     sp.asin: _arc(np.arcsin),
     sp.acos: _arc(np.arccos),
     NormalCDF: _normal_cdf,

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import sympy as sp
-from sympy.codegen.cfunctions import expm1
 from sympy.printing.numpy import SciPyPrinter
 
 from npnsym.inputs.matrices import Array
@@ -30,22 +29,6 @@ class _Printer(SciPyPrinter):
     def _as_ordered_terms(self, expr: sp.Add, order: str | None = None) -> list[sp.Expr]:
         """A leading minus sign costs a pass over the array."""
         return sorted(expr.args, key=lambda term: term.could_extract_minus_sign())
-
-    def _print_log(self, expr: sp.log) -> str:
-        """Softplus and its inverse neither overflow nor lose their left tails."""
-        rest = expr.args[0] - 1
-        if isinstance(rest, sp.exp):
-            return f"{self._module_format('numpy.logaddexp')}(0, {self._print(rest.args[0])})"
-        if isinstance(rest + 2, sp.exp):
-            power = (rest + 2).args[0]
-            return f"({self._print(power + sp.log(-expm1(-power)))})"
-        return f"{self._module_format('numpy.log')}({self._print(expr.args[0])})"
-
-    def _print_erfinv(self, expr: sp.Function) -> str:
-        name = self._module_format(f"scipy.special.{type(expr).__name__}")
-        return f"{name}({self._print(expr.args[0])})"
-
-    _print_erfcinv = _print_erfinv
 
     def _print_Integer(self, expr: sp.Integer) -> str:
         return str(expr) if abs(expr) < 2**53 else self._print_Rational(expr)

@@ -6,11 +6,12 @@ from math import log
 import numpy as np
 import sympy as sp
 
+from npnsym.analysis.precision import to_float
 from npnsym.analysis.problem import Problem
-from npnsym.analysis.symmetry import ODD
 from npnsym.digits import routes
-from npnsym.digits.formula import from_float, to_float
+from npnsym.digits.formula import from_float
 from npnsym.display.progress import Progress
+from npnsym.elementary import ODD
 from npnsym.errors import PrecisionError
 from npnsym.floats import bounded, formulas, integrals, threads
 from npnsym.floats.variables import FLOAT_DIGITS, ORDERS, Table, Variables
@@ -57,7 +58,7 @@ class _Entries:
         self._named = i, j
         checker = variables.checker
         rho = cov * checker.inverse[i] * checker.inverse[j]
-        self._end = np.where(abs(rho) >= 1 - checker.slack, np.sign(rho), 0).astype(int)
+        self._end = np.where(abs(rho) >= 1 - checker.slack / 2, np.sign(rho), 0).astype(int)
         self._rho = np.where(self._end, self._end, rho)
         self._values = np.zeros(len(cov))
         zero = (cov == 0) | ~variables.varying[i] | ~variables.varying[j]
@@ -211,7 +212,7 @@ class _Entries:
         (var_i, mean_i), (var_j, mean_j) = variables.normal(i), variables.normal(j)
         exact = end * sp.sqrt(var_i * var_j) if end else from_float(cov)
         problem = Problem(f, g, NormalPair(var_i, var_j, exact, mean_i, mean_j), {})
-        return to_float(routes.value(Quantity.TAU, problem, FLOAT_DIGITS)._mpf_)
+        return to_float(routes.value(Quantity.TAU, problem, FLOAT_DIGITS))
 
 
 def _blocks(rows: Array, width: int) -> list[Array]:

@@ -8,20 +8,16 @@ coefficient, because the panels are narrow enough for the Hermite functions to b
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
-from math import ceil, log2, pi, sqrt
+from math import ceil, pi, sqrt
 from typing import NamedTuple
 
 import numpy as np
-from mpmath import libmp
 from numpy.polynomial import chebyshev, legendre
 
-from npnsym.analysis.marks import Window
-from npnsym.analysis.transform import Transform
 from npnsym.errors import PrecisionError
 from npnsym.floats import threads
-from npnsym.floats.compiled import on_arrays
+from npnsym.floats.samplers import Cuts, Sampler
 from npnsym.inputs.matrices import Array
-from npnsym.symbols import x
 
 _N = 32
 _NODES, _WEIGHTS = legendre.leggauss(_N)
@@ -34,7 +30,7 @@ _EPS = 2.0**-52
 _TOLERANCE = 1e-14  # of one panel, against the standard deviation of f
 _WORST_NOISE = 1e-13
 _RADII = (10, 14, 20, 28, 36)
-_FAR = np.array([side * z for z in (9, 10, 12, 14, 17, 20, 24, 28, 32, 36) for side in (-1, 1)])
+_TYPICAL = np.array([0.0731, -0.5719, 0.8923])
 _DEEPEST, _MOST_PIECES = 400, 3000
 _CHUNK_VALUES = 1 << 16
 
@@ -50,18 +46,6 @@ class Expansion(NamedTuple):
     deviation: Array
     coefficients: Array
     noise: Array
-
-
-class Sampler(NamedTuple):
-    """A function; its marks, from scales, means and a radius; and the noise in its values."""
-
-    function: Callable[[Array], Array]
-    marks: Callable[[Array, Array, int], Array]
-    roughness: float = 60 * _EPS
-
-    @classmethod
-    def of(cls, f: Transform) -> "Sampler":
-        return cls(on_arrays(f.expr, x), partial(_marks_near, f))
 
 
 class _Basis(NamedTuple):
@@ -107,89 +91,77 @@ def expand(f: Sampler, scale: Array, mean: Array, order: int) -> Expansion:
         np.full((count, order + 1), np.nan),
         np.zeros((count, order + 1), np.float32),
     )
-    pending = np.arange(count)
-    # A number may overflow, or the breakpoints may be too many.
-    with suppress(OverflowError, TypeError, PrecisionError):
-        for radius in _RADII:
-            marks = f.marks(scale[pending], mean[pending], radius)
-            basis = _basis(order, radius)
-            step = max(8, _CHUNK_VALUES // basis.nodes.size)
-            chunks = [pending[start : start + step] for start in range(0, len(pending), step)]
-            job = partial(_fill, result, f, scale, mean, basis, marks)
-            if not len(pending := np.concatenate(threads.each(job, chunks))):
-                break
+    # What is proved of f is shared by the variables whose scales are alike.
+    classes = np.floor(np.log2(scale / scale.max()) / -2)
+    for own in np.unique(classes):
+        with suppress(OverflowError, PrecisionError):  # floats overflow, or the cuts are too many
+            _fill(result, f, scale, mean, np.flatnonzero(classes == own))
     return result
 
 
-def _fill(
-    result: Expansion,
-    f: Sampler,
-    scale: Array,
-    mean: Array,
-    basis: _Basis,
-    marks: Array,
-    rows: Array,
-) -> Array:
-    """Returns the rows whose mass lies beyond the basis."""
-    found, beyond = _Chunk(f, scale[rows], mean[rows]).expansion(basis, marks)
-    for whole, part in zip(result, found):
-        whole[rows] = part
-    return rows[beyond]
+def _fill(result: Expansion, f: Sampler, scale: Array, mean: Array, pending: Array) -> None:
+    """A variable whose mass lies beyond one radius is tried again at the next."""
+    tails = f.tails(scale[pending], mean[pending])
 
+    def job(basis: _Basis, cuts: Cuts, rows: Array) -> Array:
+        found, beyond = _Chunk(f, scale[rows], mean[rows]).expansion(basis, cuts, tails)
+        for whole, part in zip(result, found):
+            whole[rows] = part
+        return rows[beyond]
 
-def _marks_near(f: Transform, scale: Array, mean: Array, radius: int) -> Array:
-    """In a window that is rounded, so that like calls share it."""
-    unit, lowest, highest = 2.0 ** ceil(log2(scale.max())), mean.min(), mean.max()
-    reach = radius + ceil((highest - lowest) / 2 / unit) + 1
-    return _marks(f, unit * round((lowest + highest) / 2 / unit), unit * reach, unit)
-
-
-@lru_cache(maxsize=256)
-def _marks(f: Transform, centre: float, reach: float, scale: float) -> Array:
-    window = Window(*map(libmp.from_float, (centre - reach, centre + reach, scale)))
-    return np.unique([libmp.to_float(mark.place, rnd="n") for mark in f.marks(window)])
+    for radius in _RADII:
+        cuts = f.cuts(scale[pending], mean[pending], radius)
+        basis = _basis(result.coefficients.shape[1] - 1, radius)
+        step = max(8, _CHUNK_VALUES // basis.nodes.size)
+        chunks = [pending[start : start + step] for start in range(0, len(pending), step)]
+        if not len(pending := np.concatenate(threads.each(partial(job, basis, cuts), chunks))):
+            break
 
 
 class _Chunk:
     def __init__(self, f: Sampler, scale: Array, mean: Array) -> None:
-        self._function, self._scale, self._mean = f.function, scale, mean
+        self._function, self._scale, self._mean = f, scale, mean
         self._roughness = f.roughness
-        self._centre = np.real(f.function(mean + 0.0731 * scale))
+        typical = f(mean[:, None] + scale[:, None] * _TYPICAL)
+        # A value is in doubt only if its error shows beside the change in f.
+        self._centre, self._change = typical[:, 0], np.ptp(typical, axis=1)
 
     def _values(self, rows: Array | slice, z: Array) -> Array:
         points = self._scale[rows, None] * z
         points += self._mean[rows, None]
-        return np.subtract(np.real(self._function(points)), self._centre[rows, None], out=points)
+        return np.subtract(
+            self._function(points, self._change[rows, None]), self._centre[rows, None], out=points
+        )
 
-    def expansion(self, basis: _Basis, marks: Array) -> tuple[Expansion, Array]:
+    def expansion(
+        self, basis: _Basis, cuts: Cuts, tails: Callable[..., Array]
+    ) -> tuple[Expansion, Array]:
         flat = self._values(slice(None), basis.nodes.reshape(-1))
         values = flat.reshape(-1, *basis.nodes.shape)
         energy = np.einsum("vpn,pn->vp", values * values, basis.weights)
-        lost = self._refine(values, energy, basis, marks)
+        lost = self._refine(values, energy, basis, cuts.places)
         total, sums = energy.sum(axis=1), flat @ basis.hermite
         shift = sums[:, 0].copy()
         sums[:, 0] = 0
         deviation = np.sqrt(total - shift**2)
         offset = _EPS * abs(self._centre) / deviation
         rounding = (_EPS * (2 * np.sqrt(total) + total / deviation) + lost) / deviation + offset
+        rounding += self._misplaced(cuts, deviation)
         exposure = np.sqrt(energy * basis.masses) @ basis.largest / deviation[:, None]
         # Where f is far from 0, rounding falls on every node, not only on those that hold mass.
         noise = np.minimum(exposure, 1) * rounding[:, None] + offset[:, None]
-        beyond = self._beyond(basis.edges[-1], marks) > 1e-17 * total
+        beyond = ~(tails(self._scale, self._mean, self._centre, basis.edges[-1]) <= 1e-17 * total)
         deviation[beyond | ~(rounding < _WORST_NOISE) | ~(deviation > 1e-140)] = np.nan
         mean = self._centre + shift + 0 * deviation
         return Expansion(mean, deviation, sums / deviation[:, None], noise), beyond
 
-    def _beyond(self, radius: float, marks: Array) -> Array:
-        """About the largest energy outside the window, from far probes and beside the marks."""
-        z = np.broadcast_to(_FAR, (len(self._scale), len(_FAR)))
-        if 0 < len(marks) <= 64:
-            near = (marks - self._mean[:, None]) / self._scale[:, None]
-            z = np.hstack(
-                [z, np.clip(near + 0.03 * np.sign(near), -36, 36), np.clip(near, -36, 36)]
-            )
-        energies = (self._values(slice(None), z) * np.exp(-z * z / 4)) ** 2
-        return np.where(abs(z) >= radius - 1, np.nan_to_num(energies, nan=0), 0).max(axis=1)
+    def _misplaced(self, cuts: Cuts, deviation: Array) -> Array:
+        """What rounding the place of each jump may do, against the deviation of f."""
+        places, jumps = (column[cuts.jumps > 0] for column in cuts)
+        z = (places - self._mean[:, None]) / self._scale[:, None]
+        shifts = _EPS * (abs(places) + abs(self._mean[:, None])) / self._scale[:, None]
+        heights = jumps / deviation[:, None]
+        return np.asarray((shifts * density(z) * heights * np.maximum(heights, 1)).sum(axis=1))
 
     def _excess(
         self, rows: Array | slice, values: Array, energy: Array, mass: Array, size: Array
@@ -201,12 +173,12 @@ class _Chunk:
         tails = (tails[0] + tails[1]).reshape(energy.shape) - self._roughness * (typical + centre)
         return np.maximum(tails, 0) * mass * np.maximum(1, typical / size)
 
-    def _refine(self, values: Array, energy: Array, basis: _Basis, marks: Array) -> Array:
+    def _refine(self, values: Array, energy: Array, basis: _Basis, places: Array) -> Array:
         """Replace the rough panels' values and energies. Returns each variable's error."""
         size = np.sqrt(energy.sum(axis=1))
         excess = self._excess(slice(None), values, energy, basis.masses, size[:, None])
         rough = ~(excess <= _TOLERANCE * size[:, None])
-        owners, cuts = self._cuts(marks, basis.edges)
+        owners, cuts = self._cuts(places, basis.edges)
         homes = np.searchsorted(basis.edges, cuts) - 1
         rough[owners, homes] = True
         lost = np.where(rough, 0, excess).sum(axis=1)
@@ -256,17 +228,17 @@ class _Chunk:
         values[rows, panels], energy[rows, panels] = moments @ _FROM_MOMENTS, energies
         return lost / 8
 
-    def _cuts(self, marks: Array, edges: Array) -> tuple[Array, Array]:
-        """Each mark inside each variable's window: the variable, and its z."""
+    def _cuts(self, places: Array, edges: Array) -> tuple[Array, Array]:
+        """Each cut inside each variable's window: the variable, and its z."""
         first, last = (
-            np.searchsorted(marks, self._mean + end * self._scale) for end in edges[[0, -1]]
+            np.searchsorted(places, self._mean + end * self._scale) for end in edges[[0, -1]]
         )
         counts = last - first
         owners = np.repeat(np.arange(len(counts)), counts)
-        places = marks[
+        chosen = places[
             np.arange(len(owners)) + np.repeat(first - (np.cumsum(counts) - counts), counts)
         ]
-        cuts = (places - self._mean[owners]) / self._scale[owners]
+        cuts = (chosen - self._mean[owners]) / self._scale[owners]
         inside = (cuts != 0) & (abs(cuts) < edges[-1])
         return owners[inside], cuts[inside]
 

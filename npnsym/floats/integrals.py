@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from npnsym.floats.hermite import Sampler
+from npnsym.floats.samplers import Described
 from npnsym.floats.tabulated import Staircase, Tabulated
 from npnsym.floats.variables import ORDERS, Variables
 from npnsym.inputs.matrices import Array
@@ -60,6 +60,6 @@ def _standardised(variables: Variables, i: int) -> tuple[Callable[[Array], Array
         if f.offset:
             (centre,) = f.moved(0).expansion(np.array([scale]), np.array([mean]), 16).mean
     else:
-        function, marks, _ = Sampler.of(f)
-        kinks = marks(np.array([scale]), np.array([mean]), _RADIUS)
+        function = described = Described(f)
+        kinks = described.cuts(np.array([scale]), np.array([mean]), _RADIUS).places
     return lambda z: (function(mean + scale * z) - centre) / deviation, (kinks - mean) / scale

@@ -92,7 +92,10 @@ class Marginal:
     @cached_property
     def expr(self) -> sp.Expr | None:
         """The exact transform, in `ns.x`, where there is one."""
-        if self.name not in ("norm", "uniform", "lognorm", "bernoulli", "binom"):
+        if (
+            self.name not in ("norm", "uniform", "lognorm", "bernoulli", "binom")
+            or not self._is_scipys
+        ):
             return None
         values = {name: read_expression(v, {}, name) for name, v in self._parameters().items()}
         loc, scale = values.get("loc", 0), values.get("scale", 1)
@@ -105,6 +108,20 @@ class Marginal:
         if self.name == "uniform":
             return loc + (values["b"] - loc if self._is_new else scale) * named.Phi(x)
         return loc + scale * x
+
+    @property
+    def _is_scipys(self) -> bool:
+        """A name proves nothing: anyone may give it to a law of their own, or subclass SciPy's."""
+        from scipy import stats
+
+        kind = type(self._family)
+        if self._is_new:
+            return kind.__module__.startswith("scipy.") and kind.__name__ in _NEW_STYLE_NAMES
+        original = getattr(stats, self.name)
+        return kind is type(original) and (self._family.a, self._family.b) == (
+            original.a,
+            original.b,
+        )
 
     def _parameters(self) -> dict[str, Any]:
         if self._is_new:

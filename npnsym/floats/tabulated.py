@@ -9,7 +9,8 @@ from scipy import special
 
 from npnsym.analysis.transform import Transform
 from npnsym.errors import PrecisionError
-from npnsym.floats.hermite import Expansion, Sampler, density, expand, polynomials
+from npnsym.floats.hermite import Expansion, density, expand, polynomials
+from npnsym.floats.samplers import Probed
 from npnsym.inputs.matrices import Array
 
 _QUICK_ORDER, _QUICK_NODES, _QUICK_RADIUS = 64, 128, 10.5
@@ -56,9 +57,7 @@ class Tabulated:
         ):
             return found
         for roughness in _ROUGHNESS:
-            found = expand(
-                Sampler(self.function, lambda *_: self.kinks, roughness), scale, mean, order
-            )
+            found = expand(Probed(self.function, self.kinks, roughness), scale, mean, order)
             if not np.isnan(found.deviation).any():
                 return found
         raise PrecisionError(

@@ -23,7 +23,7 @@ def one_blas_thread() -> AbstractContextManager[object]:
 
 
 def each(job: Callable[[_S], _T], shares: Sequence[_S]) -> list[_T]:
-    """Jobs must not call the backend, whose lock the caller holds, nor `evalf` without a lock."""
+    """Jobs must not make public calls, whose lock the caller holds. Arb has a lock of its own."""
 
     def run(share: _S) -> _T:
         with np.errstate(all="ignore"):

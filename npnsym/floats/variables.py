@@ -1,24 +1,26 @@
 """What depends on one variable alone: Y_i's mean, variance and Hermite coefficients."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import sympy as sp
-from mpmath import libmp
+from flint import arb
 
-from npnsym.analysis import balls
+from npnsym.analysis.balls import constant
+from npnsym.analysis.precision import precision, to_float
 from npnsym.analysis.problem import Problem
-from npnsym.analysis.program import constant
-from npnsym.analysis.symmetry import EVEN, ODD
 from npnsym.analysis.transform import Transform
 from npnsym.digits import routes
-from npnsym.digits.formula import from_float, to_float
+from npnsym.digits.formula import from_float
 from npnsym.display.progress import Progress
+from npnsym.elementary import EVEN, ODD
 from npnsym.errors import InputError, PrecisionError
 from npnsym.floats import bounded, formulas
-from npnsym.floats.hermite import Expansion, Sampler, expand
+from npnsym.floats.hermite import Expansion, expand
+from npnsym.floats.samplers import Described
 from npnsym.floats.tabulated import Tabulated
 from npnsym.floats.transforms import Numeric
 from npnsym.floats.validation import Checker
@@ -31,6 +33,7 @@ from npnsym.symbols import sigma_ii, x
 ORDERS = (16, 64, 256, 1024, 4096)
 FLOAT_DIGITS = 16
 _FORMULA_TOLERANCE = 1e-13
+_FAINT_MEAN = 1e-4  # of the deviation
 
 
 class Table(NamedTuple):
@@ -53,7 +56,7 @@ def _has_conditions(f: Transform, power: int) -> bool:
 def _expansion(f: Numeric, scale: Array, mean: Array, order: int) -> Expansion:
     if isinstance(f, Tabulated):
         return f.expansion(scale, mean, order)
-    return expand(Sampler.of(f), scale, mean, order)
+    return expand(Described(f), scale, mean, order)
 
 
 class Variables:
@@ -153,13 +156,11 @@ class Variables:
             for i in self.representative[rows[~self.tabulated[rows]]]:
                 f = self.expression(i)
                 try:
-                    values, error = backend.standardised_coefficients(
-                        f, self.normal(i), table.order
-                    )
+                    values = backend.standardised_coefficients(f, self.normal(i), table.order)
                 except PrecisionError:
                     continue
-                found = np.array([libmp.to_float(value) for value in values])
-                noise = abs(found) * 2e-16 + 2.0**error
+                found = np.array([float(value) for value in values])
+                noise = abs(found) * 2e-16 + [float(value.rad()) for value in values]
                 keep = table.noise[i] + 0 * table.coefficients[i] < noise
                 found[keep], noise[keep] = table.coefficients[i, keep], table.noise[i, keep]
                 self._fill(table, np.array([i]), found[None], noise[None])
@@ -175,7 +176,7 @@ class Variables:
             squares = self.deviation**2
         if np.isinf(squares).any():
             with self.given.naming(*[int(np.argmax(squares))] * 2):
-                to_float(libmp.mpf_pow_int(libmp.from_float(self.deviation.max()), 2, 53))
+                to_float(arb(self.deviation.max()) ** 2)
         return squares
 
     @cached_property
@@ -183,6 +184,15 @@ class Variables:
         for f, rows in self.by_transform(np.flatnonzero((self.parity == ODD) & self.varying)):
             self._known[0, rows] = float(f.symmetry(sp.S.Zero).centre)
         return self._statistic(0)
+
+    def sharpened_expectation(self) -> Array:
+        """Float quadrature is right beside the deviation, which leaves a tiny mean few digits."""
+        values = self.expectation.copy()
+        faint = abs(values) < _FAINT_MEAN * self._known[1, self.representative]
+        for i in np.unique(self.representative[faint & ~self.tabulated & (self.parity != ODD)]):
+            with suppress(PrecisionError):  # it is 0, or as good as
+                values[self.representative == i] = self._precisely(i, 0)
+        return values
 
     def _statistic(self, which: int) -> Array:
         """By the formula if its rounding allows; else by float quadrature; else by the backend."""
@@ -215,9 +225,8 @@ class Variables:
         problem = Problem(f, f, NormalPair.twice(self.normal(i)), {})
         with self.given.naming(i, i):
             if not self.varying[i]:
-                return to_float(constant(f.value(problem.gaussian.mean_i), 60)[0])
-            value: balls.Raw = routes.value(
-                Quantity.VARIANCE if which else Quantity.EXPECTATION, problem, FLOAT_DIGITS
-            )._mpf_
-            to_float(value)
-            return to_float(libmp.mpf_sqrt(value, 60) if which else value)
+                return to_float(constant(f.value(problem.gaussian.mean_i), 60))
+            quantity = Quantity.VARIANCE if which else Quantity.EXPECTATION
+            to_float(value := routes.value(quantity, problem, FLOAT_DIGITS))
+            with precision(60):
+                return to_float(value.sqrt() if which else value)

@@ -9,6 +9,7 @@ import sympy as sp
 from npnsym import symbols
 from npnsym.errors import InputError, brief
 from npnsym.inputs import forms, limits
+from npnsym.inputs.labels import by_label, is_sequence, square_frame
 from npnsym.inputs.laws import STANDARD, NormalPair
 
 _GENERAL = ((symbols.sigma_ii, symbols.sigma_ij), (symbols.sigma_ij, symbols.sigma_jj))
@@ -27,6 +28,7 @@ class Arguments(NamedTuple):
 
 
 def read_arguments(f: Any, g: Any, cov: Any, mean: Any) -> Arguments:
+    cov, mean = _aligned(cov, mean)
     rows = _GENERAL if cov is None else [two(row, "cov") for row in two(cov, "cov")]
     means = (0, 0) if mean is None or (isinstance(mean, int) and mean == 0) else two(mean, "mean")
     raw = [*rows[0], *rows[1], *means]
@@ -51,7 +53,10 @@ def read_arguments(f: Any, g: Any, cov: Any, mean: Any) -> Arguments:
     for own, normal in ((f, law.first), (f if g is None else g, law.second)):
         if hasattr(own, "distribution") and normal != STANDARD:
             raise not_standard(own, normal.var, normal.mean)
-    exprs = [body.xreplace({**private, v: symbols.x}) for body, v in bodies]
+    # SymPy rebuilds whatever it replaces, even by itself.
+    exprs = [
+        body.xreplace(private | ({} if v == symbols.x else {v: symbols.x})) for body, v in bodies
+    ]
     return Arguments(exprs[0], exprs[-1], law, {v: k for k, v in private.items()})
 
 
@@ -69,12 +74,21 @@ def not_standard(marginal: Any, var: Any, mean: Any) -> InputError:
     )
 
 
+def _aligned(cov: Any, mean: Any) -> tuple[Any, Any]:
+    """A DataFrame's columns, and a labelled mean, in the order of its rows."""
+    if not hasattr(cov, "columns"):
+        return cov, mean
+    labelled = by_label(mean, cov.index.tolist(), "mean", "cov")
+    return square_frame(cov, "cov"), mean if labelled is None else labelled
+
+
 def _differ_by_rounding(a: Any, b: Any) -> bool:
     """As the two triangles of `numpy.corrcoef` do."""
     return isinstance(a, float) and isinstance(b, float) and isclose(a, b, rel_tol=1e-13)
 
 
 def two(value: Any, name: str) -> Sequence[Any]:
+    forms.require_unmasked(value, name)
     items = value.to_numpy() if hasattr(value, "to_numpy") else value
     items = (
         items.tolist()
@@ -85,7 +99,7 @@ def two(value: Any, name: str) -> Sequence[Any]:
         items, str | bytes | Mapping | Set | sp.MatrixExpr
     ):
         items = list(items) if getattr(items, "ndim", 1) else []
-        if name == "mean" and all(isinstance(row, list) for row in items):
+        if name == "mean" and all(map(is_sequence, items)):
             items = [entry for row in items for entry in row]
         if len(items) == 2:
             return items

@@ -2,7 +2,7 @@
 
 import numbers
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
@@ -26,7 +26,9 @@ def read_expression(value: Any, known: Names, name: str) -> sp.Expr:
         value = value.as_expr()
     if isinstance(value, sp.Expr) and not value.is_Matrix and not isinstance(value, sp.Lambda):
         limits.require_small(value)
+        _require_no_random_variable(value, name)
         return _without_floats(value)
+    require_unmasked(value, name)
     if getattr(value, "shape", None) == () and hasattr(value, "ndim"):
         value = value[()]
     if isinstance(value, numbers.Rational) and not isinstance(value, bool):
@@ -43,6 +45,25 @@ def read_expression(value: Any, known: Names, name: str) -> sp.Expr:
     )
 
 
+def _require_no_random_variable(expr: sp.Expr, name: str) -> None:
+    """One from `sympy.stats` would pass for a plain symbol, and its law would be lost."""
+    if (variables := sys.modules.get("sympy.stats.rv")) and expr.has(variables.RandomSymbol):
+        raise InputError(
+            f"{name} holds a random variable of sympy.stats. Write it in a plain symbol, and give "
+            "the law as var= or cov=, and mean=."
+        )
+
+
+def require_unmasked(value: Any, name: str) -> None:
+    """NumPy would read what lies under a mask."""
+    masks = sys.modules.get("numpy.ma")
+    for part in value if masks and isinstance(value, list | tuple) else ():
+        if not isinstance(part, float | int):
+            require_unmasked(part, name)
+    if masks and isinstance(value, masks.MaskedArray) and masks.is_masked(value):
+        raise InputError(f"{name} has masked entries. Fill them in, or leave them out.")
+
+
 def read_integer(value: Any, name: str, least: int, most: int) -> int:
     number = read_expression(value, {}, name)
     if not number.is_Integer or number < least:
@@ -53,6 +74,8 @@ def read_integer(value: Any, name: str, least: int, most: int) -> int:
 
 def applied(f: Any, name: str) -> tuple[Any, sp.Symbol | None]:
     """A callable as an expression and its variable. Other forms pass through, with None."""
+    if isinstance(f, Set):
+        raise InputError(f"{name} is a set, which has no order. Give one function, or a list.")
     if isinstance(f, sp.Lambda):
         if len(f.variables) != 1:
             raise InputError(f"{name} takes {len(f.variables)} arguments. It must take one.")
@@ -61,7 +84,9 @@ def applied(f: Any, name: str) -> tuple[Any, sp.Symbol | None]:
         return f, None
     variable = sp.Dummy("x", real=True)
     numpy = sys.modules.get("numpy")
-    if (numpy and isinstance(f, numpy.ufunc)) or getattr(f, "__module__", "") == "math":
+    if numpy and f is numpy.sinc:
+        f = vocabulary.NUMPY_ONLY["sinc"]
+    elif (numpy and isinstance(f, numpy.ufunc)) or getattr(f, "__module__", "") == "math":
         known = vocabulary.function_named(f.__name__)
         if known is None or getattr(f, "nin", 1) != 1:
             raise InputError(

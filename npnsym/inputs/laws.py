@@ -47,7 +47,7 @@ class NormalPair(NamedTuple):
 
     @property
     def determinant(self) -> sp.Expr:
-        return self.var_i * self.var_j - self.cov**2
+        return self.var_i * self.var_j - self.cov * self.cov
 
     @property
     def free_symbols(self) -> set[sp.Symbol]:

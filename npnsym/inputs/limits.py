@@ -8,6 +8,7 @@ from npnsym.errors import InputError
 
 LENGTH = 50_000  # characters of text
 NESTING = 50  # brackets and functions inside one another
+SIZE = 3_000  # parts in the argument of a named transform, written out in full
 DEGREE = 200  # total power of x and the parameters
 DIGITS = 2_000  # of an exact number, counting its exponent
 TERMS = 50_000  # products of terms in one expansion
@@ -38,6 +39,12 @@ def degree(expr: sp.Basic) -> float:
     if not any(parts):
         return int(expr.is_Symbol)
     return max(1, *parts)
+
+
+@lru_cache(maxsize=4096)
+def size(expr: sp.Basic) -> int:
+    """A named function uses its argument more than once, so nesting multiplies this."""
+    return 1 + sum(map(size, expr.args))
 
 
 def require_small(expr: sp.Basic) -> None:

@@ -2,7 +2,7 @@
 
 import numbers
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 
 from npnsym.errors import InputError, NpnsymError, brief
 from npnsym.inputs import limits
-from npnsym.inputs.forms import read_expression, read_integer
+from npnsym.inputs.forms import read_expression, read_integer, require_unmasked
+from npnsym.inputs.labels import as_series, by_label, is_sequence, square_frame
 
 _DEFAULT_DPS = 30
 
@@ -93,6 +94,7 @@ class InputMatrix:
 
     def points(self, values: Any) -> tuple[Array, tuple[int, ...]]:
         """Points as rows, and the shape that they came in."""
+        require_unmasked(values, "y")
         try:
             aligned = (
                 values[self.labels]
@@ -123,7 +125,7 @@ def read_matrix(value: Any, name: str, dps: Any) -> InputMatrix:
     if isinstance(value, mpmath.matrix):
         dps = dps or _DEFAULT_DPS
     if hasattr(value, "columns"):
-        value, labels = _aligned(value, name), value.index
+        value, labels = square_frame(value, name), value.index
     if hasattr(value, "tocsr"):
         entries = value
     elif exact or isinstance(value, mpmath.matrix):
@@ -137,18 +139,9 @@ def read_matrix(value: Any, name: str, dps: Any) -> InputMatrix:
     return InputMatrix(entries, name, labels, exact and dps is None, dps)
 
 
-def _aligned(frame: Any, name: str) -> Any:
-    if not frame.index.equals(frame.columns):
-        if not frame.index.is_unique or set(frame.index) != set(frame.columns):
-            raise InputError(f"The rows and columns of {name} have different labels. Use one set.")
-        frame = frame[frame.index]
-    return frame.to_numpy()
-
-
 def _array(value: Any, name: str, keep_exact: bool) -> tuple[Array, bool]:
     """Numbers of any kind give floats; symbols or text give exact entries."""
-    if isinstance(value, np.ma.MaskedArray):
-        value = np.ma.filled(value.astype(float), np.nan)
+    require_unmasked(value, name)
     try:
         entries = np.asarray(value)
     except ValueError:
@@ -162,19 +155,23 @@ def _array(value: Any, name: str, keep_exact: bool) -> tuple[Array, bool]:
 
 def for_each_variable(value: Any, given: InputMatrix, name: str) -> list[Any] | None:
     """One value for each variable, in order; None if one value serves them all."""
-    if isinstance(value, Mapping) or (hasattr(value, "keys") and given.labels is not None):
-        keys = range(given.size) if given.labels is None else given.labels.tolist()
-        odd = [k for k in keys if k not in value] or list(set(value.keys()) - set(keys))
-        if odd:
-            raise InputError(
-                f"{name} and {given.name} disagree on {brief(repr(odd[0]))}. Match the labels."
-            )
-        return [value[key] for key in keys]
+    require_unmasked(value, name)
+    if isinstance(value, Set):
+        raise InputError(f"{name} is a set, which has no order. Give a list.")
+    if isinstance(value, Mapping) or given.labels is not None:
+        keys = list(range(given.size) if given.labels is None else given.labels)
+        if (labelled := by_label(value, keys, name, given.name)) is not None:
+            return labelled
+    value = as_series(value)
     if isinstance(value, str | sp.Expr) and not isinstance(value, sp.MatrixBase):
         return None
     if not isinstance(value, Iterable | sp.MatrixBase) or getattr(value, "ndim", None) == 0:
         return None
     items = list(value.reshape(-1) if isinstance(value, np.ndarray) else value)
+    if all(map(is_sequence, items)) and (len(items) == 1 or all(len(row) == 1 for row in items)):
+        items = [entry for row in items for entry in row]  # a row or a column
+    if any(map(is_sequence, items)):
+        raise InputError(f"{name} is a table. Give one entry for each variable.")
     if len(items) != given.size:
         raise InputError(
             f"{name} has {len(items)} entries for {given.size} variables. Give one each, or one."

@@ -8,18 +8,27 @@ import sympy as sp
 from npnsym.errors import InputError, brief
 
 
+def _is_pieced(x: sp.Expr) -> bool:
+    """SymPy multiplies out the cases of a Piecewise inside a condition, at a huge cost."""
+    return bool(x.has(sp.Piecewise))
+
+
 def relu(x: sp.Expr) -> sp.Expr:
     """max(x, 0)."""
-    return sp.Max(x, 0)
+    return sp.Max(x, 0, evaluate=not _is_pieced(x))
 
 
 def leaky_relu(x: sp.Expr, a: sp.Expr = sp.S.One / 100) -> sp.Expr:
     """x where x > 0, and a x elsewhere."""
+    if _is_pieced(x):
+        return relu(x) - a * relu(-x)
     return sp.Piecewise((x, x > 0), (a * x, True))
 
 
 def elu(x: sp.Expr, a: sp.Expr = sp.S.One) -> sp.Expr:
     """x where x > 0, and a (exp(x) - 1) elsewhere."""
+    if _is_pieced(x):
+        return relu(x) + a * (sp.exp(-relu(-x)) - 1)
     return sp.Piecewise((x, x > 0), (a * (sp.exp(x) - 1), True))
 
 
@@ -50,7 +59,8 @@ def silu(x: sp.Expr) -> sp.Expr:
 
 def softplus(x: sp.Expr) -> sp.Expr:
     """log(1 + exp(x))."""
-    return sp.log(1 + sp.exp(x))
+    # SymPy takes milliseconds to find that the logarithm stays as it is.
+    return sp.log(1 + sp.exp(x), evaluate=not x.free_symbols)
 
 
 def softsign(x: sp.Expr) -> sp.Expr:
@@ -87,6 +97,8 @@ def soft_threshold(x: sp.Expr, a: sp.Expr) -> sp.Expr:
 
 def huber(x: sp.Expr, a: sp.Expr = sp.S.One) -> sp.Expr:
     """x^2 / 2 where |x| <= a, and a (|x| - a/2) elsewhere."""
+    if _is_pieced(x):
+        return (x**2 - relu(sp.Abs(x, evaluate=False) - a) ** 2) / 2
     return sp.Piecewise((x**2 / 2, sp.Abs(x) <= a), (a * (sp.Abs(x) - a / 2), True))
 
 
@@ -109,6 +121,9 @@ def quantize(x: sp.Expr, thresholds: Sequence[sp.Expr], levels: Sequence[sp.Expr
         )
     if any((upper - lower).is_nonpositive for lower, upper in pairwise(thresholds)):
         raise InputError(f"The thresholds {brief(list(thresholds))} must increase. Sort them.")
+    if _is_pieced(x):
+        steps = zip(thresholds, pairwise(levels))
+        return sp.Add(levels[0], *((b - a) * sp.Heaviside(x - t, 1) for t, (a, b) in steps))
     return sp.Piecewise(*zip(levels, [*(x < threshold for threshold in thresholds), True]))
 
 

@@ -51,7 +51,7 @@ def read_text(text: str, known: Names) -> sp.Expr:
     parser = _Parser(text, {**symbols.BY_NAME, **known})
     if len(parser.tokens) == 2 and parser.at_function():
         return parser.guarded(
-            parser.next, vocabulary.apply, parser.function(parser.next.text), [symbols.x]
+            parser.next, vocabulary.apply, parser.applied(parser.next), [symbols.x]
         )
     expr = parser.number_from(parser.condition)
     if parser.next.kind != "end":
@@ -175,6 +175,11 @@ class _Parser:
 
     def function(self, name: str) -> Any:
         return self.known[name] if isinstance(self.known.get(name), type) else function_named(name)
+
+    def applied(self, token: Token) -> Any:
+        """The function that a token names, which may depend on the module in front of it."""
+        from_numpy = self.text.endswith(("np.", "numpy."), 0, token.place)
+        return (from_numpy and vocabulary.NUMPY_ONLY.get(token.text)) or self.function(token.text)
 
     def at_function(self) -> bool:
         token = self.next
@@ -314,10 +319,14 @@ class _Parser:
                 raise self.error(
                     caret, "Ambiguous: an inverse or a reciprocal? Write asin or 1/sin."
                 )
+        square = self.next.kind == "["
         arguments: Any = (
             self.bracketed() if self.next.kind in _CLOSING else [self.bare_argument(token)]
         )
-        function = self.function(token.text)
+        function = self.applied(token)
+        if len(arguments) == 2 and token.text in ("Log", "ArcTan") and square:
+            # Mathematica's Log[b, u] and ArcTan[u, v] are log(u, b) and atan2(v, u).
+            function, arguments = sp.atan2 if function is sp.atan else function, arguments[::-1]
         if token.text.lower().startswith("quanti"):
             arguments = [
                 *arguments[:1],

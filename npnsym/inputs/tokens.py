@@ -39,6 +39,9 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _OPERATORS = {*"+-*/^()[]{},|&~!<>", "<=", ">=", "==", "!=", "or", r"\frac"}
+_ESCAPES = dict(zip("\a\b\f\n\r\t\v", "abfnrtv"))
+_ESCAPED = re.compile(f"([{''.join(_ESCAPES)}])([A-Za-z]+)")
+_COMMANDS = {*GREEK.values(), "times", "text", "tfrac", "right", "rvert", "ne", "neq"}
 # What may be written with no sign between: xsin(x), xe^x, sinx.
 _WORD = re.compile("|".join(sorted([*FUNCTIONS, "pi", "x", "e"], key=len, reverse=True)))
 
@@ -57,8 +60,18 @@ def error_at(text: str, place: int, message: str) -> InputError:
     return InputError(f"{message}\n    {excerpt}\n    {caret} (character {place + 1})")
 
 
+def _require_raw(text: str) -> None:
+    """Without an r prefix, Python has turned the start of a command into a control character."""
+    for match in _ESCAPED.finditer(text):
+        command = _ESCAPES[match[1]] + match[2]
+        if match[1] in "\a\b\f\v" or command in _COMMANDS or function_named(command):
+            message = f'Python has read the start of \\{command} as an escape. Write r"...".'
+            raise error_at(text, match.start(), message)
+
+
 def tokenize(text: str) -> list[Token]:
     limits.require(len(text), limits.LENGTH, "The length of the text")
+    _require_raw(text)
     tokens: list[Token] = []
     spaced = False
     for match in _TOKEN.finditer(text):

@@ -6,6 +6,7 @@ from typing import Any
 import sympy as sp
 from sympy.logic.boolalg import Boolean
 
+from npnsym.elementary import TABLE
 from npnsym.errors import InputError, NpnsymError
 from npnsym.inputs import limits, named
 
@@ -31,21 +32,19 @@ CONSTANTS = {
     "false": sp.false,
 }
 
+# Besides the functions of the table.
 _SYMPY_NAMES = (
-    "sin cos tan cot sec csc sinh cosh tanh coth sech csch asin acos atan acot atan2 asinh acosh "
-    "atanh sinc exp log sqrt erf erfc erfi erfinv Abs sign Heaviside Max Min Piecewise floor "
-    "ceiling frac Mod gamma loggamma digamma polygamma factorial factorial2 binomial besselj "
-    "besseli airyai Si Shi LambertW fresnels fresnelc hermite hermite_prob hyper "
+    "tan cot sec csc coth sech csch acot atan2 sqrt Abs sign Heaviside Max Min Piecewise floor "
+    "ceiling frac Mod digamma factorial factorial2 binomial hermite hermite_prob hyper "
     "And Or Not Eq Ne"
 )
 _ALIASES = (
-    "ln=log arcsin=asin arccos=acos arctan=atan arctan2=atan2 arccot=acot arcsinh=asinh "
-    "arsinh=asinh arccosh=acosh arcosh=acosh arctanh=atanh artanh=atanh sgn=sign signum=sign "
-    "absolute=abs fabs=abs maximum=max minimum=min ceil=ceiling expit=sigmoid logistic=sigmoid "
-    "swish=silu ndtr=Phi gammaln=loggamma quantise=quantize clamp=clip hard_swish=hardswish "
-    "leakyrelu=leaky_relu softshrink=soft_threshold"
+    "arctan2=atan2 arccot=acot sgn=sign signum=sign absolute=abs fabs=abs maximum=max minimum=min "
+    "ceil=ceiling expit=sigmoid logistic=sigmoid swish=silu ndtr=Phi quantise=quantize clamp=clip "
+    "hard_swish=hardswish leakyrelu=leaky_relu softshrink=soft_threshold"
 )
 FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **{name.lower(): row.function for row in TABLE.values() for name in row.text.split()},
     **{name.lower(): getattr(sp, name) for name in _SYMPY_NAMES.split()},
     **{function.__name__: function for function in named.TRANSFORMS},
     "square": lambda u: u**2,
@@ -69,6 +68,9 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 FUNCTIONS |= {a: FUNCTIONS[b] for a, b in (pair.split("=") for pair in _ALIASES.split())}
 FUNCTIONS["rint"] = FUNCTIONS["round"]
+FUNCTIONS["sqrt"] = lambda u: sp.sqrt(u)  # SymPy's would take a second argument for a flag
+# Where another language's function of the same name is a different one.
+NUMPY_ONLY = {"sinc": lambda u: sp.sinc(sp.pi * u)}
 
 _CONNECTIVES = (sp.And, sp.Or, sp.Not)
 _WITH_LISTS = (sp.Piecewise, sp.hyper, named.quantize)
@@ -96,6 +98,8 @@ def apply(function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
         raise InputError(f"It takes {'numbers' if wanted is sp.Expr else 'conditions'}.")
     if not arguments:
         raise InputError("It needs an argument.")
+    if function in named.TRANSFORMS and isinstance(arguments[0], sp.Expr):
+        limits.require(limits.size(arguments[0]), limits.SIZE, "Its argument, written out,")
     if function in _EXPANDING:
         for argument in arguments:
             limits.require(_magnitude(argument), limits.DEGREE * 2, "An argument")

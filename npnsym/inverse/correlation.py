@@ -5,23 +5,24 @@ from contextlib import contextmanager
 from math import ceil
 from typing import Any
 
+import mpmath
 import numpy as np
 from scipy import sparse
 
-from npnsym.analysis.context import working
+from npnsym.analysis.precision import to_mpf
 from npnsym.analysis.problem import validated
 from npnsym.digits.formula import value_of
-from npnsym.digits.routes import as_mpf
 from npnsym.errors import InputError, brief
 from npnsym.inputs import limits
 from npnsym.inputs.arguments import two
-from npnsym.inputs.forms import read_expression, read_integer
+from npnsym.inputs.forms import read_expression, read_integer, require_unmasked
 from npnsym.inputs.laws import Normal, NormalPair
 from npnsym.inputs.matrices import Array, InputMatrix
 from npnsym.inverse.pairs import FloatPairs, PrecisePairs
 from npnsym.inverse.solving import Solver
 from npnsym.locking import exclusive
 from npnsym.matrices.in_floats import variables_of
+from npnsym.precise.context import working
 
 _GUARD_DIGITS = 12
 _FIRST, _SECOND = np.array([0]), np.array([1])
@@ -34,6 +35,7 @@ class Numbers:
         self.dps, self.ctx = dps, ctx
 
     def read(self, values: Any, name: str) -> Array:
+        require_unmasked(values, name)
         array = np.asarray(values)
         if array.dtype.kind in "fiu" and self.dps is None:
             if not np.isfinite(array).all():
@@ -50,10 +52,14 @@ class Numbers:
             raise InputError(
                 f"{name} is {brief(exact)}. Give a real number; inverse_tau takes symbols."
             )
-        return self.ctx.make_mpf(value_of(exact, self.ctx.prec)[0]) if self.dps else float(exact)
+        return (
+            self.ctx.make_mpf(to_mpf(value_of(exact, self.ctx.prec))._mpf_)
+            if self.dps
+            else float(exact)
+        )
 
     def scalar(self, value: Any) -> Any:
-        return as_mpf(self.ctx.convert(value)._mpf_) if self.dps else float(value)
+        return mpmath.mp.make_mpf(self.ctx.convert(value)._mpf_) if self.dps else float(value)
 
     def solver(
         self, f: Any, given: InputMatrix, var: Any, mean: Any, place: Callable[[int, int], str]

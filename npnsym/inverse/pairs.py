@@ -1,29 +1,38 @@
 """The correlation of Y as a function of the Gaussian one, for many pairs at once."""
 
 from collections.abc import Sequence
-from functools import cache
+from contextlib import suppress
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 import sympy as sp
 
+from npnsym.analysis.monotone import course
+from npnsym.analysis.precision import to_mpf
 from npnsym.analysis.problem import Problem
 from npnsym.digits import routes
-from npnsym.errors import InputError
+from npnsym.errors import InputError, PrecisionError
 from npnsym.floats import entries, roots, threads
-from npnsym.floats.compiled import on_arrays
 from npnsym.floats.tabulated import Tabulated
 from npnsym.floats.variables import ORDERS, Variables
 from npnsym.inputs.forms import read_expression
 from npnsym.inputs.laws import Normal, NormalPair
 from npnsym.inputs.matrices import Array
 from npnsym.inputs.quantity import Quantity
-from npnsym.symbols import x
 
 _GRID = -np.cos(np.linspace(0, np.pi, 514))[1:-1]
-_SAMPLES = np.linspace(-9, 9, 4001)
+_REACH = 12  # deviations, past which a turn in f cannot show in floats
 _SERIES_TOLERANCE = 2e-13
 _BLOCK = 8192
+
+
+@lru_cache(maxsize=256)
+def _is_monotone(expr: sp.Expr, lower: float, upper: float) -> bool:
+    """False where it is not proved."""
+    with suppress(PrecisionError):
+        return len(course(expr, lower, upper).directions) < 2
+    return False
 
 
 class FloatPairs:
@@ -65,9 +74,10 @@ class FloatPairs:
         f = variables.transforms[variables.kinds[i]]
         if isinstance(f, Tabulated):
             return True
-        values = on_arrays(f.expr, x)(variables.mean[i] + variables.checker.scale[i] * _SAMPLES)
-        steps, noise = np.diff(values), 1e-15 * (abs(values[1:]) + variables.deviation[i])
-        return bool((steps >= -noise).all() or (steps <= noise).all())
+        reach = _REACH * variables.checker.scale[i]
+        return _is_monotone(f.enclosable, -np.inf, np.inf) or _is_monotone(
+            f.enclosable, variables.mean[i] - reach, variables.mean[i] + reach
+        )
 
     def knots(self, i: int, j: int) -> Array:
         """-1, 0, 1 and the turning points, in order: the map is monotone between them."""
@@ -194,7 +204,7 @@ class PrecisePairs(FloatPairs):
         problem = Problem(
             f, g, NormalPair(var_i, var_j, rho * sp.sqrt(var_i * var_j), mean_i, mean_j), {}
         )
-        return self._ctx.make_mpf(routes.value(quantity, problem, self._ctx.dps)._mpf_)
+        return self._ctx.make_mpf(to_mpf(routes.value(quantity, problem, self._ctx.dps))._mpf_)
 
     def _at(self, i: int, j: int, rho: Any) -> Any:
         cov = self._moment(Quantity.TAU, i, j, read_expression(self._ctx.convert(rho), {}, "rho"))

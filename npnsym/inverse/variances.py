@@ -7,6 +7,7 @@ import numpy as np
 import sympy as sp
 from scipy import sparse
 
+from npnsym.analysis.precision import to_mpf
 from npnsym.analysis.problem import Problem
 from npnsym.digits import routes
 from npnsym.errors import DivergenceError, InputError, PrecisionError, UnattainableError, brief
@@ -121,6 +122,6 @@ def _precisely(f: Any, numbers: Numbers) -> Callable[[Array], Array]:
             found = routes.value(Quantity.VARIANCE, problem, numbers.ctx.dps)
         except DivergenceError:
             return numbers.ctx.inf
-        return numbers.ctx.make_mpf(found._mpf_)
+        return numbers.ctx.make_mpf(to_mpf(found)._mpf_)
 
     return lambda variances: np.array([*map(one, variances)])

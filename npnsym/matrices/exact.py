@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from npnsym.analysis import balls
-from npnsym.analysis.problem import Problem, read_pair
+from npnsym.analysis.precision import Undefined, good_bits, to_mpf
+from npnsym.analysis.problem import Problem, read_pair, validated
 from npnsym.analysis.transform import Transform
 from npnsym.digits import routes
 from npnsym.digits.formula import value_at
-from npnsym.digits.routes import Options, as_mpf
+from npnsym.digits.routes import Options
 from npnsym.display.progress import Progress
 from npnsym.errors import InputError, PrecisionError, brief
 from npnsym.floats import formulas
@@ -28,19 +28,19 @@ from npnsym.symbolic.closed_forms import closed_form
 
 
 def exact_entries(given: InputMatrix) -> Array:
-    """SymPy entries, symmetric. Floats keep their allowance for rounding."""
+    """SymPy entries, symmetric. Rounding may leave floats asymmetric, or a correlation past 1."""
     source = given.dense()
     entries = np.empty(source.shape, dtype=object)
     for i, j in np.ndindex(source.shape):
         with given.naming(i, j):
             entries[i, j] = read_expression(source[i, j], {}, "The entry")
     if source.dtype.kind == "f":
-        checker = Checker(given)
-        for i, j, cov in zip(*checker.pairs()):
-            rho = cov * checker.inverse[i] * checker.inverse[j]
-            at_end = int(np.sign(rho)) * sp.sqrt(entries[i, i] * entries[j, j])
-            middle = (entries[i, j] + entries[j, i]) / 2
-            entries[i, j] = entries[j, i] = at_end if abs(rho) >= 1 - checker.slack else middle
+        for i, j, _ in zip(*Checker(given).pairs()):
+            middle, product = (entries[i, j] + entries[j, i]) / 2, entries[i, i] * entries[j, j]
+            too_large = middle**2 > product
+            entries[i, j] = entries[j, i] = (
+                sp.sign(middle) * sp.sqrt(product) if too_large else middle
+            )
     for i, j in zip(*np.nonzero(entries != entries.T)):
         if sp.simplify(entries[i, j] - entries[j, i]) != 0:
             raise InputError(
@@ -49,6 +49,12 @@ def exact_entries(given: InputMatrix) -> Array:
             )
         entries[j, i] = entries[i, j]
     return entries
+
+
+def require_valid_pairs(given: InputMatrix, entries: Array) -> None:
+    for i, j in combinations_with_replacement(range(given.size), 2):
+        with given.naming(i, j):
+            validated(NormalPair(entries[i, i], entries[j, j], entries[i, j], sp.S.Zero, sp.S.Zero))
 
 
 def solver(dps: int | None) -> Callable[[Quantity, Problem], Any]:
@@ -60,10 +66,10 @@ def solver(dps: int | None) -> Callable[[Quantity, Problem], Any]:
         if dps is None:
             return closed_form(quantity, problem)
         problem.require_numbers()
-        options = Options(dps, "auto", None)
+        options = Options(dps)
         if quantity is Quantity.TAU and (value := _by_formula(problem, options.bits)) is not None:
             return value
-        return routes.value(quantity, problem, dps)
+        return to_mpf(routes.value(quantity, problem, dps))
 
     def solved(quantity: Quantity, problem: Problem) -> Any:
         part = problem.restricted(quantity)
@@ -82,9 +88,9 @@ def _by_formula(problem: Problem, bits: int) -> Any:
     formula = formulas.covariance(problem.f, problem.g, shifted)
     if formula is None or formula.has(BivariateNormalCDF):  # many of those lose to quadrature
         return None
-    with suppress(balls.Undefined, PrecisionError):
+    with suppress(Undefined, PrecisionError):
         ball = value_at(formula, formulas.PAIR, law, bits)
-        return as_mpf(ball[0]) if balls.good_bits(ball) >= bits else None
+        return to_mpf(ball) if good_bits(ball) >= bits else None
     return None
 
 

@@ -29,7 +29,7 @@ def means(f: Any, given: InputMatrix, mean: Any) -> Array:
         variables.checker.pairs()
     else:
         tiles.validate(variables.checker)
-    return variables.expectation
+    return variables.sharpened_expectation()
 
 
 @np.errstate(all="ignore")

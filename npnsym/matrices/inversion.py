@@ -1,22 +1,22 @@
 """The inverse of a positive definite matrix, in each arithmetic."""
 
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import sympy as sp
+from flint import arb, arb_mat, ctx
 from scipy.linalg import lapack
 from sympy.polys.matrices import DomainMatrix
 
-from npnsym.analysis import balls
-from npnsym.analysis.balls import Ball, Raw
-from npnsym.analysis.context import working
-from npnsym.analysis.program import compiled, constant
+from npnsym.analysis.balls import NeedsNumbers, ball, constant
+from npnsym.analysis.precision import ZERO, from_mpf, power_of_two, precision, size, to_mpf
+from npnsym.analysis.spelling import spelt_out
 from npnsym.errors import InputError, PrecisionError
 from npnsym.inputs.matrices import Array, InputMatrix
+from npnsym.matrices.definiteness import first_bad_pivot
 
-_LEAST_RECIPROCAL_CONDITION = 1e-12
+_LARGEST_CONDITION = 1e12
 _MOST_EXPLICIT = 7  # distinct entries that are not rational, in an inverse that is written out
 
 
@@ -28,6 +28,20 @@ def _not_definite(what: str, given: InputMatrix, i: int) -> InputError:
 
 
 def in_floats(matrix: Array, what: str, given: InputMatrix) -> Array:
+    inverse, condition = with_condition(matrix, what, given)
+    require_condition(condition, _LARGEST_CONDITION, what)
+    return inverse
+
+
+def require_condition(condition: float, limit: float, what: str) -> None:
+    if not condition <= limit:
+        raise PrecisionError(
+            f"{what} has condition number {condition:.1e}, too large for floats. Pass dps=."
+        )
+
+
+def with_condition(matrix: Array, what: str, given: InputMatrix) -> tuple[Array, float]:
+    """The inverse in floats, and the condition number at a unit diagonal."""
     diagonal = matrix.diagonal()
     if not diagonal.min() > 0:
         raise _not_definite(what, given, int(np.argmin(diagonal)))
@@ -37,37 +51,31 @@ def in_floats(matrix: Array, what: str, given: InputMatrix) -> Array:
     if failed_at:
         raise _not_definite(what, given, failed_at - 1)
     reciprocal = lapack.dpocon(factor, abs(scaled).sum(axis=0).max())[0]
-    if reciprocal < _LEAST_RECIPROCAL_CONDITION:
-        raise PrecisionError(
-            f"{what} has condition number {1 / reciprocal:.1e}, too large for floats. Pass dps=."
-        )
     upper = lapack.dpotri(factor)[0] * scale[:, None] * scale
-    return upper + np.triu(upper, 1).T + 0.0
+    return upper + np.triu(upper, 1).T + 0.0, 1 / max(reciprocal, 1e-300)
 
 
-def in_mpmath(
-    matrix: Sequence[Sequence[Raw]], prec: int, what: str, given: InputMatrix | None = None
-) -> tuple[Array, int]:
-    """By symmetric sweeps. Also returns the bits that the inversion lost."""
-    with working(prec) as ctx:
-        start = np.array([[ctx.make_mpf(v) for v in row] for row in matrix])
-        swept = start.copy()
-        for k in range(len(swept)):
-            pivot = swept[k, k]
-            if not pivot > ctx.ldexp(abs(start[k, k]), 16 - prec):
-                raise _not_definite(what, given, k) if given else balls.Unresolved
-            column = swept[:, k].copy()
-            swept -= np.outer(column, column) / pivot
-            swept[:, k] = swept[k] = column / pivot
-            swept[k, k] = -1 / pivot
-        lost = ctx.mag(len(swept) ** 2 * max(-swept.diagonal() * start.diagonal()))
-        return -swept, 2 * max(0, lost)
+def in_mpmath(matrix: Array, bits: int, what: str, given: InputMatrix) -> tuple[Array, float]:
+    """From mpf entries that are right to `bits` bits. Also returns how many of its own are."""
+    with precision(bits + 32):
+        rows = [[from_mpf(value) * arb(1, (1, -bits)) for value in row] for row in matrix]
+        if (place := first_bad_pivot(rows, power_of_two(16 - bits))) is not None:
+            raise _not_definite(what, given, place)
+        inverse = arb_mat(rows).inv(nonstop=True).tolist()
+        scales = [row[k].abs_lower().sqrt() for k, row in enumerate(inverse)]
+        errors = (v.rad() / (a * b) for a, row in zip(scales, inverse) for b, v in zip(scales, row))
+        good = -max(map(size, errors))
+    places = range(len(rows))
+    return np.array([[to_mpf(inverse[min(i, j)][max(i, j)]) for j in places] for i in places]), good
 
 
 def exactly(matrix: Array, what: str, given: InputMatrix) -> Array:
     whole = sp.ImmutableMatrix(matrix.tolist())
     if not whole.free_symbols:
-        in_mpmath([[constant(v, 400)[0] for v in row] for row in matrix], 400, what, given)
+        rows = [[constant(v, 400) for v in row] for row in matrix]
+        with precision(400):
+            if (place := first_bad_pivot(rows, power_of_two(-384))) is not None:
+                raise _not_definite(what, given, place)
     elif zeros := [i for i, v in enumerate(matrix.diagonal()) if v == 0]:
         raise _not_definite(what, given, zeros[0])
     names = {v: sp.Dummy() for v in whole if not _is_polynomial(v)}
@@ -118,18 +126,17 @@ class InverseEntry(sp.Expr):
     def is_number(self) -> bool:
         return not self.free_symbols
 
-    def _ball(self, _: Any, prec: int) -> Ball:
+    def _ball(self) -> arb:
         matrix, i, j = self.args
         if matrix.free_symbols:
-            raise balls.Unresolved
-        inverse, error = _numerical_inverse(matrix, 64 * (prec // 64 + 1))
-        return inverse[i, j]._mpf_, error
+            raise NeedsNumbers
+        return _numerical_inverse(matrix, 64 * (ctx.prec // 64 + 1))[int(i), int(j)]
 
     def _eval_evalf(self, prec: int) -> sp.Expr | None:
         if self.free_symbols:
             return None
-        ball = constant(self, prec, most=1000)
-        return sp.Float._new(balls.ZERO[0] if balls.may_be_zero(ball) else ball[0], prec)
+        value = constant(self, prec, most=1000)
+        return sp.Float._new(to_mpf(ZERO if value.contains(0) else value)._mpf_, prec)
 
     def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr:
         matrix, i, j = self.args
@@ -150,9 +157,8 @@ class InverseEntry(sp.Expr):
 
 
 @lru_cache(maxsize=16)
-def _numerical_inverse(matrix: sp.ImmutableMatrix, prec: int) -> tuple[Array, float]:
-    entries = [[compiled(v)(prec) for v in row] for row in matrix.tolist()]
-    inverse, lost = in_mpmath([[ball[0] for ball in row] for row in entries], prec, "")
-    least = min(balls.size(row[k][0]) for k, row in enumerate(entries))
-    carried = max(max(ball[1] for row in entries for ball in row) - least, -prec)
-    return inverse, max(balls.size(v._mpf_) for v in inverse.diagonal()) + carried + lost
+def _numerical_inverse(matrix: sp.ImmutableMatrix, bits: int) -> arb_mat:
+    with precision(bits):
+        return arb_mat([[ball(spelt_out(v)) for v in row] for row in matrix.tolist()]).inv(
+            nonstop=True
+        )

@@ -11,7 +11,7 @@ from npnsym.errors import InputError, PrecisionError, brief
 from npnsym.floats import threads
 from npnsym.floats.marginal import Marginal
 from npnsym.floats.transforms import require_standard
-from npnsym.floats.validation import symmetrised
+from npnsym.floats.validation import Checker, symmetrised
 from npnsym.inputs.forms import read_expression, read_integer
 from npnsym.inputs.matrices import (
     Array,
@@ -25,10 +25,12 @@ from npnsym.inverse import matrices
 from npnsym.inverse.repair import with_unit_diagonal
 from npnsym.locking import exclusive
 from npnsym.matrices import in_floats, inversion
+from npnsym.matrices.definiteness import require_semidefinite
 from npnsym.model import density, figures
 from npnsym.model.latent import Latent
 from npnsym.model.links import Link, read_link
 
+_REACH = 40  # deviations, past which a Gaussian density underflows
 _BLOCK = 1 << 16  # values in one step, so that they stay in the cache
 
 
@@ -79,7 +81,7 @@ class Nonparanormal:
         if name == "transform":
             require_standard(each, given, given.entries.diagonal(), mean)
         self._set(links, Latent(mean, given.entries), given.labels)
-        self._latent.require_semidefinite("latent_cov")
+        require_semidefinite(Checker(given))
 
     def _set(self, links: Sequence[Link], latent: Latent, labels: Any) -> Self:
         self._links, self._latent = links, latent
@@ -180,8 +182,7 @@ class Nonparanormal:
                 points[own] = link.forward(points[own])
             for i in np.flatnonzero(~np.isfinite(points).all(axis=1))[:1]:
                 raise PrecisionError(
-                    f"A sample of variable {self._given.label(i)} overflows, or needs a function "
-                    "that SciPy lacks. Use a smaller variance, or another transform."
+                    f"A sample of variable {self._given.label(i)} overflows. Lower its variance."
                 )
             result[rows] = points.T
 
@@ -195,7 +196,8 @@ class Nonparanormal:
     @np.errstate(all="ignore")
     def _require_density(self, rows: Iterable[int], purpose: str) -> None:
         for i in rows:
-            if flaw := self._links[i].flaw:
+            mean, reach = self._latent.mean[i], _REACH * self._latent.cov[i, i] ** 0.5
+            if flaw := self._links[i].flaw(mean - reach, mean + reach):
                 raise InputError(
                     f"Variable {self._given.label(i)} has no {purpose}: {flaw}. "
                     "rvs, mean and cov still work."

@@ -23,13 +23,6 @@ class Latent:
         safe = np.where(scale > 0, scale, 1)
         return scale, *np.linalg.eigh(self.cov / np.outer(safe, safe))
 
-    def require_semidefinite(self, name: str) -> None:
-        if (least := self._spectrum[1][0]) < -_ROUNDING * len(self.mean):
-            raise InputError(
-                f"{name} is not positive semidefinite: as a correlation matrix, its least "
-                f"eigenvalue is {least:.6g}. Weaken its correlations."
-            )
-
     @cached_property
     def colouring(self) -> Array:
         """Takes independent standard normals, in a column, to X less its mean."""

@@ -1,5 +1,6 @@
 """How one variable Y is tied to its Gaussian X: by a transform, a gaussianizer or a marginal."""
 
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -7,12 +8,12 @@ import numpy as np
 import sympy as sp
 
 from npnsym.analysis.transform import Transform, transform_of
-from npnsym.errors import InputError, brief
+from npnsym.errors import InputError, PrecisionError, brief
 from npnsym.floats.marginal import Marginal
 from npnsym.floats.tabulated import Tabulated
 from npnsym.inputs.arguments import read_function
 from npnsym.inputs.matrices import Array
-from npnsym.model.monotone import curve_of
+from npnsym.model.curve import Curve, curve_of
 from npnsym.symbols import x
 
 _LOG_ROOT_TWO_PI = np.log(2 * np.pi) / 2
@@ -22,7 +23,7 @@ class ByTransform:
     """Y = f(X)."""
 
     def __init__(self, f: Transform) -> None:
-        self._f = f
+        self._f, self._window = f, (-np.inf, np.inf)
 
     @property
     def transform(self) -> Any:
@@ -30,22 +31,32 @@ class ByTransform:
         return self._f
 
     @property
-    def flaw(self) -> str | None:
-        """Why Y has no density, if it has none."""
-        return curve_of(self._f.expr).flaw
+    def _curve(self) -> Curve:
+        return curve_of(self._f.expr, *self._window)
+
+    def flaw(self, lower: float, upper: float) -> str | None:
+        """Why Y has no density, if it has none. X is between those two, as far as floats can tell.
+
+        They are used only for an f such as x + floor(x), which cannot be followed for ever.
+        """
+        if np.isinf(self._window[0]):
+            with suppress(PrecisionError):
+                return self._curve.flaw
+            self._window = lower, upper
+        self._window = min(lower, self._window[0]), max(upper, self._window[1])
+        return self._curve.flaw
 
     def forward(self, points: Array) -> Array:
-        return np.broadcast_to(curve_of(self._f.expr).function(points), points.shape)
+        return self._curve.function(points)
 
     def backward(self, y: Array) -> tuple[Array, Array]:
         """X and log|dX/dY|. X is NaN outside the support."""
-        curve = curve_of(self._f.expr)
-        points = curve.inverse(y)
-        return points, -curve.log_slope(points)
+        points = self._curve.inverse(y)
+        return points, -self._curve.log_slope(points)
 
     def formula(self, y: sp.Symbol) -> tuple[sp.Expr, tuple[float, float]]:
         """X in terms of Y, and Y's support."""
-        curve = curve_of(self._f.expr)
+        curve = self._curve
         if curve.inverse_expr is None:
             raise InputError(f"No formula inverts {brief(self._f.expr)}. Use pdf or logpdf.")
         return curve.inverse_expr.xreplace({x: y}), curve.range
@@ -54,8 +65,6 @@ class ByTransform:
 class ByGaussianizer:
     """h(Y) = X. h must be monotone, and take every real value."""
 
-    flaw = None
-
     def __init__(self, h: sp.Expr) -> None:
         self._h, curve = h, curve_of(h)
         if reason := curve.flaw or curve.gap:
@@ -63,6 +72,9 @@ class ByGaussianizer:
                 f"A gaussianizer must be one to one onto the real line, but {reason}. "
                 "Give a transform= that is defined for every X."
             )
+
+    def flaw(self, lower: float, upper: float) -> None:
+        return None
 
     @cached_property
     def transform(self) -> Any:
@@ -79,17 +91,7 @@ class ByGaussianizer:
         return curve.values(y), curve.log_slope(y)
 
     def formula(self, y: sp.Symbol) -> tuple[sp.Expr, tuple[float, float]]:
-        inverse = curve_of(self._h).inverse_expr
-        if (
-            inverse is None
-            and not np.isfinite(self.backward(np.array([-1e3, -1e-9, 1e-9, 1e3]))[0]).all()
-        ):
-            raise InputError(
-                f"No formula gives the support under {brief(self._h)}. Use pdf or logpdf."
-            )
-        return self._h.xreplace({x: y}), (-np.inf, np.inf) if inverse is None else curve_of(
-            inverse
-        ).range
+        return self._h.xreplace({x: y}), curve_of(self._h).course.domain
 
 
 class ByMarginal:
@@ -97,7 +99,9 @@ class ByMarginal:
 
     def __init__(self, marginal: Marginal) -> None:
         self._marginal = marginal
-        self.flaw = f"{marginal.name} is discrete" if marginal.is_discrete else None
+
+    def flaw(self, lower: float, upper: float) -> str | None:
+        return f"{self._marginal.name} is discrete" if self._marginal.is_discrete else None
 
     @property
     def transform(self) -> Any:

@@ -1,218 +1,196 @@
-"""Each quantity by each numerical method, at a precision raised until the digits are right."""
+"""Each quantity by each numerical method, at a precision raised until the digits are right.
+
+The backend sees f, g and the raw entries of the law. It uses no closed form and no symmetry, so
+that it can check them.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
-from math import ceil, inf
 
 import sympy as sp
-from mpmath import libmp
+from flint import arb, ctx
 
-from npnsym.analysis import balls
-from npnsym.analysis.balls import ZERO, Ball, Raw
-from npnsym.analysis.context import working
+from npnsym.analysis.balls import constant
+from npnsym.analysis.precision import ONE, ZERO, from_mpf, precision, refined, to_mpf
 from npnsym.analysis.problem import Problem
-from npnsym.analysis.program import constant, refined, sign_of
-from npnsym.analysis.symmetry import EVEN, ODD
+from npnsym.analysis.spelling import varies
 from npnsym.analysis.transform import Transform
-from npnsym.errors import DivergenceError, InputError, PrecisionError
+from npnsym.errors import DivergenceError, InputError
 from npnsym.inputs.laws import STANDARD, Normal, NormalPair
-from npnsym.precise import conditioning, grid, hermite, line, taylor
-from npnsym.precise.amplitude import HALF, Amplitude
-from npnsym.precise.budget import Budget
-from npnsym.precise.factor import Factor
-from npnsym.precise.outcome import Outcome
+from npnsym.inputs.quantity import Quantity
+from npnsym.precise import hermite, taylor
+from npnsym.precise.integrand import centred
+from npnsym.precise.outcome import SERIES, Method, Outcome
 from npnsym.precise.power_series import PowerSeries
-from npnsym.precise.survey import Vanishing
+from npnsym.precise.quadrature import Correlation, Quadrature
+from npnsym.precise.work import Work
 from npnsym.symbols import x
 
-SERIES = ("moments", "taylor", "hermite")
 MOST_CANCELLED_BITS = 1400
 
-_COEFFICIENT_BITS = 128
-_FEW_TERMS = 12  # up to which the Hermite series beats quadrature
-_QUICK_WORK = 4e5  # for a series that quadrature can replace
+_COEFFICIENT_BITS = 80
+_FEW_TERMS = 8  # up to which the Hermite series beats quadrature
 _GENTLE_SLOPE = 8  # up to which the Taylor series is the quickest
 
 
 def compute(
-    quantity: str,
+    quantity: Quantity,
     problem: Problem,
     bits: int,
-    method: str = "auto",
+    method: Method = Method.AUTO,
     order: int | None = None,
     *,
     is_zero: Callable[[], bool] = lambda: False,
-    patient: bool = True,
+    share: float = 1,
 ) -> Outcome:
     """`bits` right bits, unless the value is lost in over `MOST_CANCELLED_BITS` of cancellation.
 
     No number of digits shows that a value is exactly 0, so the search for them stops if the value
-    may be 0 and `is_zero()` says that it is.
-
-    Besides the public methods there are "series", the quickest of the three, and "tanh-sinh", a
-    second quadrature with its own rule and order of integration. Unless `patient`, a Hermite
-    series that would take seconds is refused.
+    may be 0 and `is_zero()` says so. `share` is the part of the work budget that may be spent.
     """
     outcomes: list[Outcome] = []
 
-    def attempt(prec: int) -> Ball:
-        run = _Run(method, order, 8 * ceil(prec / 8), budget, patient)
+    def attempt() -> arb:
+        run = _Run(method, order, ctx.prec - 12, work)
         outcomes.append(outcome := run.quantity(quantity, problem.f, problem.g, problem.gaussian))
-        value = outcome.ball[0]
+        value = outcome.ball.mid()
         # More precision cannot shorten a truncation's tail.
-        ball = outcome.ball if order is None else (value, outcome.rounding)
-        settled = (order is not None and not value[1]) or (balls.may_be_zero(ball) and is_zero())
+        ball = outcome.ball if order is None else arb(value, outcome.rounding)
+        settled = (order is not None and value == 0) or (ball.contains(0) and is_zero())
         return ZERO if settled else ball
 
-    with Budget(bits) as budget:
-        refined(attempt, bits, most=32 + MOST_CANCELLED_BITS)
-    return outcomes[-1]
+    with Work(bits, share) as work:
+        refined(attempt, bits, most=24 + MOST_CANCELLED_BITS)
+    return outcomes[-1]._replace(proved=work.proved)
 
 
-def covariance(f: Transform, g: Transform, gaussian: NormalPair, bits: int) -> Ball:
-    """By one quadrature at `bits` bits, for a caller that raises the precision itself."""
-    with Budget(bits) as budget:
-        return _Run("quadrature", None, bits, budget).quantity("tau", f, g, gaussian).ball
+def covariance(f: Transform, g: Transform, law: NormalPair) -> arb:
+    """By one quadrature at the working precision, for a caller that raises that itself."""
+    with Work(ctx.prec) as work:
+        return _Run(Method.QUADRATURE, None, ctx.prec - 8, work).pair(f, g, law, True).ball
 
 
-def hermite_moment(f: Transform, normal: Normal, k: int, bits: int) -> Ball:
-    """E f(X) He_k(Z), where Z is X standardised; as `covariance`."""
-    with Budget(bits) as budget:
-        return _Run("quadrature", None, bits, budget).projection(f, normal, k).ball
+def mean_derivative(f: Transform, normal: Normal, k: int) -> arb:
+    """E f^(k)(X), jumps included; as `covariance`."""
+    with Work(ctx.prec) as work:
+        return _Run(Method.QUADRATURE, None, ctx.prec - 8, work).derivative(f, normal, k).ball
 
 
-def standardised_coefficients(f: Transform, normal: Normal, order: int) -> tuple[list[Raw], float]:
-    """Hermite coefficients whose squares add up to 1 from the first on, and log2 of their error."""
-    bits = _COEFFICIENT_BITS
-    with Budget(bits) as budget, working(bits) as ctx:
-        amplitude = Amplitude([Factor(f, normal, centred=True)], HALF, bits, budget)
-        (mean, *rest), energy, error = hermite.expand(amplitude, order, ctx)
-        deviation = ctx.sqrt(energy - mean**2)
-        values = [libmp.fzero, *((c / deviation)._mpf_ for c in rest)]
-        return values, balls.size((error / deviation)._mpf_)
+def standardised_coefficients(f: Transform, normal: Normal, order: int) -> list[arb]:
+    """Hermite coefficients from the first on, scaled so that all their squares add up to 1."""
+    side = hermite.Side(centred(f.enclosable, normal), normal)
+    with Work(_COEFFICIENT_BITS) as work, precision(_COEFFICIENT_BITS + 24):
+        quadrature = Quadrature(_COEFFICIENT_BITS, work)
+        mean, *rest = hermite.coefficients(side, order, 1, quadrature)
+        deviation = (quadrature.mean(side.expr**2, normal) - mean * mean).sqrt()
+        return [ZERO, *(c / deviation for c in rest)]
 
 
-@dataclass(frozen=True)
 class _Run:
-    method: str
-    order: int | None
-    bits: int
-    budget: Budget
-    patient: bool = True
+    """One attempt, at one precision."""
 
-    def quantity(self, name: str, f: Transform, g: Transform, gaussian: NormalPair) -> Outcome:
-        if name == "expectation":
-            return self.projection(f, gaussian.first, 0)
-        if name == "lam":
-            first = self.projection(f, STANDARD, 1)
-            return self._product(first, first if g == f else self.projection(g, STANDARD, 1))
-        if name in ("kappa", "variance"):
-            g, gaussian = f, NormalPair.twice(STANDARD if name == "kappa" else gaussian.first)
-        f.require_moment(2, gaussian.first)
-        g.require_moment(2, gaussian.second)
-        centred = name != "product_moment"
-        if gaussian.cov != 0 and f.expr.has_free(x) and g.expr.has_free(x):
-            try:
-                return self._pair(f, g, gaussian, centred)
-            except Vanishing as nothing:
-                if nothing.level > balls.EXACT:
-                    raise PrecisionError(str(nothing)) from None
-                if centred:
-                    return self._exactly(ZERO)
-        if centred:
-            return self._exactly(ZERO)
-        return self._product(
-            self.projection(f, gaussian.first, 0), self.projection(g, gaussian.second, 0)
-        )
+    def __init__(self, method: Method, order: int | None, bits: int, work: Work) -> None:
+        self._method, self._order, self._bits, self._work = method, order, bits, work
+        self._quadrature = Quadrature(bits, work, uniform=method is not Method.PANELS)
 
-    def _exactly(self, ball: Ball) -> Outcome:
-        method = {"auto": "quadrature", "series": "hermite"}.get(self.method, self.method)
-        return Outcome(ball, method, [ball[0]] * (1 + (self.order or 0)) * (method in SERIES))
+    def quantity(self, quantity: Quantity, f: Transform, g: Transform, law: NormalPair) -> Outcome:
+        if quantity is Quantity.EXPECTATION:
+            return self.derivative(f, law.first, 0)
+        if quantity is Quantity.LAM:
+            first = self.derivative(f, STANDARD, 1)
+            return _product(first, first if g == f else self.derivative(g, STANDARD, 1))
+        if not quantity.is_of_pair:
+            g, law = f, NormalPair.twice(STANDARD if quantity.is_constant else law.first)
+        return self.pair(f, g, law, quantity is not Quantity.PRODUCT_MOMENT)
 
-    def _product(self, a: Outcome, b: Outcome) -> Outcome:
-        length = max(len(a.partial_sums), len(b.partial_sums)) * bool(
-            a.partial_sums and b.partial_sums
-        )
-        padded = ([*o.partial_sums, *[o.ball[0]] * length][:length] for o in (a, b))
-        sums = [libmp.mpf_mul(p, q, self.bits) for p, q in zip(*padded)]
-        rounding = balls.multiply((a.ball[0], a.rounding), (b.ball[0], b.rounding), self.bits)[1]
-        return Outcome(balls.multiply(a.ball, b.ball, self.bits), a.method, sums, rounding)
+    def pair(self, f: Transform, g: Transform, law: NormalPair, less_means: bool) -> Outcome:
+        f.require_moment(2, law.first)
+        g.require_moment(2, law.second)
+        if law.cov == 0 or not (varies(f.expr) and varies(g.expr)):
+            if less_means:
+                return self._exactly(ZERO)
+            return _product(self.derivative(f, law.first, 0), self.derivative(g, law.second, 0))
+        given = (f, law.first), (g, law.second)
+        sides = [
+            hermite.Side(centred(own.enclosable, normal) if less_means else own.enclosable, normal)
+            for own, normal in given
+        ]
 
-    def projection(self, f: Transform, normal: Normal, k: int) -> Outcome:
-        """E f(X) He_k(Z). The series serve k of 0 and 1."""
+        def rho() -> arb:
+            return Correlation.of(law, ctx.prec).value
+
+        integral = partial(self._quadrature.moment, sides[0].expr, sides[1].expr, law, less_means)
+        method = self._resolved(given, rho())
+        if method is Method.HERMITE:
+            return hermite.series(sides, rho(), int(less_means), self._order, self._quadrature)
+        if method in SERIES:
+            return self._taylor(method, given, rho, less_means, integral)
+        return Outcome(integral(), method)
+
+    def derivative(self, f: Transform, normal: Normal, k: int) -> Outcome:
+        """E f^(k)(X), with the derivatives moved onto the density. A series serves k up to 1."""
         f.require_moment(1, normal)
-        if normal.var == 0 or not f.expr.has_free(x):
-            return self._exactly(ZERO if k else constant(f.value(normal.mean), self.bits))
-        weight = Transform(sp.hermite_prob_poly(k, x))
-        factors = (Factor(f, normal, centred=bool(k)), Factor(weight, STANDARD, False))
-        method = self._resolved(factors)
-        if method in ("moments", "taylor"):
-            outcome = taylor.series(
-                method, factors, sp.S.One, bool(k), self.bits, self.order, self.budget
-            )
-            return self._exactly(ZERO) if factors[0].parity == (EVEN if k else ODD) else outcome
-        ball = line.mean(factors[: k + 1], self.bits, self.budget, method == "tanh-sinh")
-        if method != "hermite":
+        if normal.var == 0 or not varies(f.expr):
+            return self._exactly(ZERO if k else constant(f.value(normal.mean), self._bits))
+        expr = centred(f.enclosable, normal) * _hermite_weight(k, normal) if k else f.enclosable
+        integral = partial(self._quadrature.mean, expr, normal)
+        given = (f, normal), (Transform(x**k), STANDARD)
+        method = self._resolved(given, ONE)
+        if method in (Method.MOMENTS, Method.TAYLOR):
+            return self._taylor(method, given, lambda: ONE, bool(k), integral)
+        ball = integral()
+        if method is not Method.HERMITE:
             return Outcome(ball, method)
-        if self.order is not None and self.order < k:
-            return Outcome((libmp.fzero, balls.reach(ball) + 1), method, [libmp.fzero])
-        return Outcome(
-            ball, method, [libmp.fzero] * k + [ball[0]] * (1 + (self.order or k) - k), ball[1]
+        # The one term of the Hermite series is the integral itself.
+        order = k if self._order is None else self._order
+        sums = [to_mpf(ball if n >= k else ZERO) for n in range(order + 1)]
+        return Outcome(ball if order >= k else arb(0, ball.abs_upper()), method, sums, ball.rad())
+
+    def _taylor(
+        self,
+        method: Method,
+        given: tuple[tuple[Transform, Normal], ...],
+        rho: Callable[[], arb],
+        less_means: bool,
+        integral: Callable[[], arb],
+    ) -> Outcome:
+        sides = [PowerSeries(f.expr, normal) for f, normal in given]
+        return taylor.series(
+            method, sides, rho, less_means, self._order, integral, self._bits, self._work
         )
 
-    def _resolved(self, factors: tuple[Factor, Factor], rho: sp.Expr = sp.S.One) -> str:
+    def _resolved(self, given: tuple[tuple[Transform, Normal], ...], rho: arb) -> Method:
         """Where the choice is ours, the cheapest method that will converge."""
-        if self.method not in ("auto", "series"):
-            return self.method
+        if self._method is Method.AUTO:
+            short = hermite.geometric_order(rho, self._bits) <= _FEW_TERMS
+            return Method.HERMITE if short else Method.QUADRATURE
+        if self._method is not Method.SERIES:
+            return self._method
         with suppress(DivergenceError, InputError):
-            growths = [PowerSeries(factor, self.budget).growth for factor in factors]
+            growths = [PowerSeries(f.expr, normal).growth for f, normal in given]
             if all(g.rates == {0} and g.slope <= _GENTLE_SLOPE for g in growths):
-                return "taylor"
-        short = self.method == "series" or hermite.geometric_order(rho, self.bits) <= _FEW_TERMS
-        return "hermite" if short else "quadrature"
+                return Method.TAYLOR
+        return Method.HERMITE
 
-    def _pair(self, f: Transform, g: Transform, gaussian: NormalPair, centred: bool) -> Outcome:
-        rho = gaussian.rho if sign_of(gaussian.determinant) else sp.Integer(sign_of(gaussian.cov))
-        first = Factor(f, gaussian.first, centred)
-        same = (f, gaussian.first) == (g, gaussian.second)
-        factors = first, first if same else Factor(g, gaussian.second, centred)
-        method = self._resolved(factors, rho)
-        opposite = factors[0].parity * factors[1].parity == ODD
-        if method in ("moments", "taylor"):
-            outcome = taylor.series(
-                method, factors, rho, centred, self.bits, self.order, self.budget
-            )
-            return self._exactly(ZERO) if opposite else outcome
-        if opposite:
-            return self._exactly(ZERO)
-        if method == "hermite":
-            most = inf if self.patient else _QUICK_WORK * max(1, self.bits / 200) ** 2
-            return hermite.series(*self._amplitudes(*factors), rho, centred, self.order, most)
-        if sign_of(rho) == -1:
-            factors, rho = (first, Factor(g, gaussian.second, centred, side=-1)), -rho
-        tanh_sinh = method == "tanh-sinh"
-        ball = self._quadrature(factors[:: -1 if tanh_sinh else 1], rho, centred, tanh_sinh)
-        return Outcome(ball, method)
+    def _exactly(self, ball: arb) -> Outcome:
+        chosen = {Method.AUTO: Method.QUADRATURE, Method.SERIES: Method.HERMITE}
+        method = chosen.get(self._method, self._method)
+        sums = [to_mpf(ball)] * (1 + (self._order or 0)) if method in SERIES else []
+        return Outcome(ball, method, sums, ball.rad())
 
-    def _amplitudes(self, f: Factor, g: Factor) -> tuple[Amplitude, Amplitude]:
-        first = Amplitude([f], HALF, self.bits, self.budget)
-        return first, first if g is f else Amplitude([g], HALF, self.bits, self.budget)
 
-    def _quadrature(
-        self, factors: tuple[Factor, ...], rho: sp.Expr, centred: bool, tanh_sinh: bool
-    ) -> Ball:
-        mean = partial(line.mean, bits=self.bits, budget=self.budget, tanh_sinh=tanh_sinh)
-        if rho == 1:
-            joint = mean(factors)
-        else:
-            f, g = self._amplitudes(*factors)
-            if not tanh_sinh and (smooth := grid.product(f, g, rho, centred)):
-                return smooth
-            joint = conditioning.product(f, g, rho, tanh_sinh)
-        if not centred or ODD in (factor.parity for factor in factors):
-            return joint
-        first = mean(factors[:1])
-        second = first if factors[1] is factors[0] else mean(factors[1:])
-        return balls.subtract(joint, balls.multiply(first, second, self.bits), self.bits)
+def _hermite_weight(k: int, normal: Normal) -> sp.Expr:
+    """He_k(z) / deviation^k, which needs no square root."""
+    terms = sp.hermite_prob_poly(k, x, polys=True).terms()
+    return sp.Add(*(c * (x - normal.mean) ** n / normal.var ** ((k + n) // 2) for (n,), c in terms))
+
+
+def _product(a: Outcome, b: Outcome) -> Outcome:
+    length = (
+        max(len(a.partial_sums), len(b.partial_sums)) if a.partial_sums and b.partial_sums else 0
+    )
+    first, second = ([*map(from_mpf, o.partial_sums), *[o.ball.mid()] * length] for o in (a, b))
+    sums = [to_mpf(first[k] * second[k]) for k in range(length)]
+    rounding = (arb(a.ball.mid(), a.rounding) * arb(b.ball.mid(), b.rounding)).rad()
+    return Outcome(a.ball * b.ball, a.method, sums, rounding)

@@ -4,166 +4,133 @@ Parseval's identity bounds the tail by the part of each function's norm that is 
 """
 
 from itertools import accumulate
-from math import ceil, inf, log2, sqrt
-from typing import Any, NamedTuple
+from math import ceil, inf, log, sqrt
+from operator import mul, sub
+from typing import NamedTuple
 
 import sympy as sp
-from mpmath import libmp
+from flint import arb, arb_poly
 
-from npnsym.analysis import balls
-from npnsym.analysis.context import working
-from npnsym.analysis.program import constant
-from npnsym.analysis.symmetry import EVEN, ODD
+from npnsym.analysis.precision import ONE, ZERO, from_mpf, precision, size, to_text, within
 from npnsym.errors import PrecisionError
-from npnsym.precise import fixed
-from npnsym.precise.amplitude import Amplitude
-from npnsym.precise.budget import cost
-from npnsym.precise.mesh import Kernel, Mesh, most_nodes, widest
-from npnsym.precise.outcome import Outcome
+from npnsym.inputs.laws import Normal
+from npnsym.precise.integrand import Integrand
+from npnsym.precise.outcome import Method, Outcome, partial_sums
+from npnsym.precise.quadrature import Quadrature
+from npnsym.precise.rules import power_sums
+from npnsym.precise.work import cost
 
-_RESCALE_EVERY = 16
-
-
-class Expansion(NamedTuple):
-    """In units of 2**top: the orthonormal coefficients, the squared norm, and their error."""
-
-    coefficients: list[Any]
-    energy: Any
-    error: Any
-
-    def remainders(self) -> list[Any]:
-        slack = 4 * self.error * (1 + self.energy) * len(self.coefficients) ** 0.5
-        used = accumulate(c * c for c in self.coefficients)
-        return [max(self.energy - total, 0) + slack for total in used]
+_QUARTER = arb(0.25)
+_GROWTH_BITS = 12  # that the bound on the last Hermite function may cost
+_CHUNK = 512  # nodes in one matrix product
 
 
-def geometric_order(rho: sp.Expr, bits: int) -> float:
+class Side(NamedTuple):
+    """One function, and the law of its variable."""
+
+    expr: sp.Expr
+    normal: Normal
+
+
+def coefficients(side: Side, order: int, strength: float, quadrature: Quadrature) -> list[arb]:
+    """The orthonormal ones. The error of the k-th may grow as strength**-k, which a series bears.
+
+    With h_k the Hermite functions, Mehler's formula gives, for any r below 1,
+    |h_k(z + iy)|^2 <= r^-k (1 - r^2)^(-1/2) exp(y^2 (1 + r) / (2 - 2r)).
+    """
+    bits, work = quadrature.bits + _GROWTH_BITS, quadrature.work
+    with precision(bits + 24):
+        r = arb(max(0.1, strength**2 * 2 ** (-2 * _GROWTH_BITS / (order + 1))))
+        rule = quadrature.rule(Integrand(*side, _QUARTER, bits, work), (1 + r) / (4 - 4 * r))
+        # From here on the nodes and masses are exact, since the sums below cancel.
+        slope = arb(order + 1).sqrt()
+        rounding = sum((m.rad() + abs(m) * z.rad() * slope for z, m in zip(*rule[:2])), ZERO) * 1.09
+        far = max((float(abs(z)) for z in rule.nodes), default=0)
+    with precision(prec := bits + 32 + 1.45 * min(order, far * sqrt(order))):
+        work.spend(len(rule.nodes) * (6 * sqrt(order) * cost(prec) + order * (cost(prec) - 0.17)))
+        nodes = [z.mid() for z in rule.nodes]
+        masses = [m.mid() * (-z * z / 4).exp() for z, m in zip(nodes, rule.masses)]
+        moments = [ZERO] * (order + 1)
+        for start in range(0, len(nodes), _CHUNK):
+            part = power_sums(
+                masses[start : start + _CHUNK], nodes[start : start + _CHUNK], order + 1
+            )
+            moments = [a + b for a, b in zip(moments, part)]
+        # The generating function of the Hermite polynomials is exp(z t) exp(-t^2 / 2).
+        factorials = list(accumulate(range(1, order + 1), mul, initial=ONE))
+        bell = [
+            ZERO if k % 2 else (-_QUARTER * 2) ** (k // 2) / factorials[k // 2]
+            for k in range(order + 1)
+        ]
+        product = arb_poly([m / n for m, n in zip(moments, factorials)]) * arb_poly(bell)
+        errors = accumulate([r.rsqrt()] * order, mul, initial=rule.error * (1 - r * r) ** -0.25)
+        density = (2 * arb.pi()).rsqrt()
+        return [
+            (product[k] * n.sqrt() + within(error + rounding)) * density
+            for k, (n, error) in enumerate(zip(factorials, errors))
+        ]
+
+
+def geometric_order(rho: arb, bits: int) -> float:
     """The order by which the powers of rho alone have ended the series."""
-    fall = -libmp.to_float(libmp.mpf_log(constant(abs(rho), 200)[0], 53))
-    return 2 + fixed.nats(bits - 16) / fall if fall > 1e-15 else inf
+    with precision(64):
+        fall = -float(abs(rho).log())
+    return 2 + bits * log(2) / fall if fall > 1e-15 else inf
+
+
+def _work(order: int, bits: int) -> float:
+    return (
+        (300 + 5 * bits + 0.5 * bits * sqrt(order)) * order * (cost(bits + 25 * sqrt(order)) - 0.17)
+    )
 
 
 def series(
-    f: Amplitude, g: Amplitude, rho: sp.Expr, centred: bool, order: int | None, most: float = inf
+    sides: list[Side], rho: arb, first: int, order: int | None, quadrature: Quadrature
 ) -> Outcome:
-    """Sum to `order`, or until the tail is no larger than the rounding error.
-
-    `most` is the work past which the caller would sooner use another method.
-    """
-    limit = geometric_order(rho, f.bits) if rho != 0 else 0
-    terms = order if order is not None else ceil(min(limit, 16 + f.bits // 5))
-    with working(f.bits + 16) as ctx:
-        correlation = ctx.make_mpf(constant(rho, f.bits + 16)[0])
-        first = 0 if not centred else 2 if EVEN in (f.parity, g.parity) else 1
+    """From the term `first` to `order`, or until the tail is no larger than the other errors."""
+    bits, sides = quadrature.bits, list(dict.fromkeys(sides))
+    limit = geometric_order(rho, bits)
+    terms = order if order is not None else ceil(min(limit, 24 + bits // 2))
+    energies = [quadrature.mean(side.expr**2, side.normal) for side in sides]
+    with precision(bits + 24):
         while True:
-            if (work := _work(f, terms) + (g is not f) * _work(g, terms)) > most:
-                raise _too_slow(rho)
-            f.budget.require(work)
-            a = expand(f, terms, ctx)
-            b = a if g is f else expand(g, terms, ctx)
-            powers = list(
-                accumulate([correlation] * (terms + 1), lambda p, r: p * r, initial=ctx.one)
-            )
-            products = zip(a.coefficients, b.coefficients, powers)
-            sums = list(
-                accumulate(
-                    c * d * p if k >= first else ctx.zero for k, (c, d, p) in enumerate(products)
-                )
-            )
+            quadrature.work.require(_work(terms, bits) * len(sides))
+            found = [coefficients(side, terms, abs(float(rho)), quadrature) for side in sides]
+            powers = list(accumulate([rho] * (terms + 1), mul, initial=ONE))
+            products = [a * b * power for a, b, power in zip(found[0], found[-1], powers)]
+            products[:first] = [ZERO] * min(first, terms + 1)
+            left = [_remainders(energy, own) for energy, own in zip(energies, found)]
             tails = [
-                abs(p) * ctx.sqrt(r * s)
-                for p, r, s in zip(powers[1:], a.remainders(), b.remainders())
+                (abs(p) * (a * b).sqrt()).upper() for p, a, b in zip(powers[1:], left[0], left[-1])
             ]
-            noise = a.error * (1 + b.energy) + b.error * (1 + a.energy)
-            noise *= 8 * ctx.sqrt(terms + 1) * abs(correlation) ** first
-            if order is not None or tails[-1] <= 2 * noise or terms >= limit:
+            goal = size((left[0][0] * left[-1][0]).sqrt() * abs(powers[first])) - bits + 8
+            if order is not None or size(tails[-1]) <= goal or terms >= limit:
                 break
-            terms = _next_order(terms, limit, tails, noise, f.is_kinked or g.is_kinked, rho)
-        if order is None:
-            del sums[next((k for k, tail in enumerate(tails) if tail <= 2 * noise), terms) + 1 :]
-        scale = f.top + g.top
-        error = balls.size((tails[len(sums) - 1] + noise)._mpf_) + scale
-        raws = [libmp.mpf_shift(total._mpf_, scale) for total in sums]
-    return Outcome((raws[-1], error), "hermite", raws, balls.size(noise._mpf_) + scale)
-
-
-def _next_order(
-    terms: int, limit: float, tails: list[Any], noise: Any, kinked: bool, rho: sp.Expr
-) -> int:
-    if kinked:  # the remainders fall only as a power of the order
-        if limit == inf:
-            raise _too_slow(rho)
-        return ceil(limit)
-    fallen, left = (
-        balls.size((a / b)._mpf_) for a, b in ((tails[terms // 2], tails[-1]), (tails[-1], noise))
-    )
-    return ceil(min(limit, 4 * terms, 1.25 * terms * (1 + left / (2 * max(fallen, 1)))))
-
-
-def _too_slow(rho: sp.Expr) -> PrecisionError:
-    correlation = libmp.to_str(constant(rho, 53)[0], 12)
-    return PrecisionError(
-        f"The Hermite series converges too slowly at correlation {correlation}. "
-        "Use method='quadrature'."
-    )
-
-
-def _kernel(terms: int) -> Kernel:
-    return Kernel(sqrt(2), sqrt(terms + 0.5))
-
-
-def _work(f: Amplitude, terms: int) -> float:
-    n = most_nodes(f.bits)
-    panels = (f.upper - f.lower) / widest(n, _kernel(terms), f.bits) + len(f.marks) / 3
-    return panels * n * terms * 0.3 * cost(f.bits) / (4 if f.parity else 1)
-
-
-def expand(f: Amplitude, terms: int, ctx: Any) -> Expansion:
-    folded = bool(f.parity)
-    mesh = Mesh(f, f.cuts(*f.window(folded)), _kernel(terms), squared=True)
-    # A node far out starts tiny and grows with the order, so it needs bits below the last place.
-    far = max(-f.lower, f.upper)
-    fraction = f.bits + 16 + ceil(min(0.37 * far**2, terms * log2(far + 1)))
-    zs, values = [], []
-    for z, mass in zip(mesh.nodes, mesh.masses):
-        if abs(mass) >> (mesh.place - f.bits - 8):
-            point = fixed.to_raw(z, mesh.place)
-            weight = libmp.mpf_exp(
-                libmp.mpf_neg(libmp.mpf_shift(libmp.mpf_mul(point, point), -2)), f.bits
-            )
-            zs.append(z >> (mesh.place - f.bits - 16))
-            values.append(
-                fixed.to_fixed(libmp.mpf_mul(fixed.to_raw(mass, mesh.place), weight), fraction)
-            )
-    norm = (1 + folded) / ctx.sqrt(2 * ctx.pi)
-    coefficients = [ctx.zero] * (terms + 1)
-    for k, total, shift in _recurrence(f, zs, values, terms):
-        coefficients[k] = (
-            ctx.ldexp(int(total), shift - fraction) * norm / ctx.sqrt(ctx.factorial(k))
+            terms = _next_order(tails, goal, limit, rho)
+        last = (
+            order
+            if order is not None
+            else next((k for k, t in enumerate(tails) if size(t) <= goal), terms)
         )
-    energy = ctx.ldexp(int(mesh.energy), -mesh.place) * norm
-    return Expansion(coefficients, energy, ctx.ldexp(1, max(mesh.error_bits, 8) + 1 - f.bits))
+        sums = partial_sums(products[: last + 1])
+        value = from_mpf(sums[-1])
+        rounding = (sum(products[: last + 1], ZERO) - value).abs_upper()
+        return Outcome(arb(value, (rounding + tails[last]).upper()), Method.HERMITE, sums, rounding)
 
 
-def _recurrence(f: Amplitude, zs: list[Any], values: list[Any], terms: int) -> Any:
-    """Yield k, the sum of values times He_k(z), and the power of 2 taken out of it."""
-    bits, stride = f.bits + 16, 2 if f.parity else 1
-    if f.parity == ODD:
-        values = [z * value >> bits for z, value in zip(zs, values)]
-    if f.parity:
-        zs = [z * z >> bits for z in zs]
-    below, shift, growth = [0] * len(zs), 0, 0.0
-    for step, k in enumerate(range(f.parity == ODD, terms + 1, stride)):
-        yield k, sum(values), shift
-        f.budget.spend(len(zs) * 0.3 * cost(f.bits))
-        if f.parity:
-            a, b = 2 * k + 1, k * (k - 1)
-            above = [(z * u >> bits) - a * u - b * v for z, u, v in zip(zs, values, below)]
-        else:
-            above = [(z * u >> bits) - k * v for z, u, v in zip(zs, values, below)]
-        below, values = values, above
-        growth += stride * log2(k + 1) / 2
-        if step % _RESCALE_EVERY == _RESCALE_EVERY - 1:
-            drop = int(growth) - shift
-            below, values = [u >> drop for u in below], [u >> drop for u in values]
-            shift += drop
+def _remainders(energy: arb, found: list[arb]) -> list[arb]:
+    """Bounds on the squares of the coefficients past each order, added up."""
+    left = accumulate((c.abs_lower() ** 2 for c in found), sub, initial=energy)
+    return [remainder.abs_upper() for remainder in left][1:]
+
+
+def _next_order(tails: list[arb], goal: float, limit: float, rho: arb) -> int:
+    """By the rate at which the tail has fallen lately. Past a kink, only rho brings it down."""
+    terms = len(tails) - 1
+    fallen = size(tails[terms // 2]) - size(tails[-1])
+    if fallen < 3 and limit > 1e5:
+        raise PrecisionError(
+            f"The Hermite series converges too slowly at correlation {to_text(rho, 12)}. "
+            "Use method='quadrature'."
+        )
+    return ceil(min(limit, 1.1 * terms * (1 + (size(tails[-1]) - goal) / (1.6 * max(fallen, 1)))))

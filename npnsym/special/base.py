@@ -1,26 +1,31 @@
 """What the special functions share: evaluation, through the method `_ball`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
 import mpmath
 import sympy as sp
+from flint import arb
 
-from npnsym.analysis import balls
-from npnsym.analysis.balls import Ball
-from npnsym.analysis.program import constant
+from npnsym.analysis.balls import constant
+from npnsym.analysis.precision import Undefined, good_bits, to_mpf
 from npnsym.errors import InputError, PrecisionError, brief
 from npnsym.inputs.forms import read_expression
+from npnsym.locking import exclusive
 
-_MOST_BITS = 2_000_000
+_MOST_BITS = 200_000
 
 
 class Special(sp.Function):
     """A function that evaluates to any precision, with relative accuracy."""
 
-    def _ball(self, arguments: Sequence[Ball], prec: int) -> Ball:
-        raise NotImplementedError
+    _ball: Callable[..., arb]
+
+    @property
+    def _margin(self) -> sp.Expr:
+        """What is positive inside its domain: unless a class says otherwise, a variance."""
+        return self.args[-1]
 
     @classmethod
     def _should_evalf(cls, argument: sp.Expr) -> int:
@@ -32,40 +37,62 @@ class Special(sp.Function):
     def _eval_evalf(self, prec: int) -> sp.Expr | None:
         if self.free_symbols:
             return None
-        if prec > _MOST_BITS:  # SymPy asks for this much where 1 - 1 stands beside a tiny term
-            raise PrecisionError(
-                "The formula cancels by more digits than evalf can follow. Pass the numbers to "
-                "evaluate, or use lambdify(..., 'mpmath')."
-            )
         if self.has(sp.I):
             real, imaginary = (part._eval_evalf(prec) for part in self.as_real_imag())
             return real + sp.I * imaginary
-        # SymPy asks for a few bits over and over, to sort terms and to decide signs.
-        return sp.Float._new(_value(self, max(prec, 64)), prec)
+        return as_float(self, prec, 4 * max(prec, 56) + 2000)
 
     @classmethod
     def _imp_(cls, *arguments: Any) -> Any:
         """For `sympy.lambdify`. `npnsym.lambdify` is much faster."""
+        return at_numbers(cls, arguments)
 
-        def value(*numbers: Any) -> sp.Expr:
-            return cls(*(read_expression(number, {}, "An argument") for number in numbers))
+    def _mpmathcode(self, printer: Any) -> str:
+        return f"{type(self).__name__}({', '.join(as_mpmath_code(printer, self.args))})"
 
-        if any(isinstance(argument, mpmath.mpf) for argument in arguments):
-            return value(*arguments)._to_mpmath(mpmath.mp.prec)
-        import numpy as np
 
-        return np.vectorize(lambda *numbers: float(value(*numbers)), otypes=[float])(*arguments)[()]
+def as_float(expr: sp.Expr, prec: int, most: int) -> sp.Float:
+    """For `evalf`: right to `prec` bits, at a cost of at most `most` more."""
+    if prec > _MOST_BITS:  # SymPy asks for this much where 1 - 1 stands beside a tiny term
+        raise PrecisionError(
+            "The formula cancels by more digits than evalf can follow. Pass the numbers to "
+            "evaluate, or use lambdify(..., 'mpmath')."
+        )
+    # SymPy asks for a few bits over and over, to sort terms and to decide signs.
+    return sp.Float._new(_value(expr, max(prec, 56), most)._mpf_, prec)
 
 
 @lru_cache(maxsize=4096)
-def _value(expr: Special, prec: int) -> balls.Raw:
+@exclusive
+def _value(expr: sp.Expr, prec: int, most: int) -> Any:
     try:
-        ball = constant(expr, prec, most=4 * prec + 2000)
-    except balls.Undefined:
+        ball = constant(expr, prec, most)
+    except Undefined:
         raise InputError(
             f"{brief(expr)} is not defined: it needs a variance >= 0 and |correlation| <= 1."
         ) from None
-    return balls.ZERO[0] if balls.may_be_zero(ball) else ball[0]
+    if good_bits(ball) < prec:
+        raise PrecisionError(f"{brief(expr)} cannot be told from 0. If it is 0, leave it out.")
+    return to_mpf(ball)
+
+
+def as_mpmath_code(printer: Any, arguments: Sequence[sp.Expr]) -> list[str]:
+    """Each as an mpf, which is how `at_numbers` knows that all of `mp.dps` is wanted."""
+    convert = printer._module_format("mpmath.mpmathify")
+    return [f"{convert}({printer._print(argument)})" for argument in arguments]
+
+
+def at_numbers(function: Callable[..., sp.Expr], arguments: Sequence[Any]) -> Any:
+    """At mpmath's precision if any argument is an mpf, and otherwise in floats."""
+
+    def value(*numbers: Any) -> sp.Expr:
+        return function(*(read_expression(number, {}, "An argument") for number in numbers))
+
+    if any(isinstance(argument, mpmath.mpf) for argument in arguments):
+        return value(*arguments)._to_mpmath(mpmath.mp.prec, allow_ints=False)
+    import numpy as np
+
+    return np.vectorize(lambda *numbers: float(value(*numbers)), otypes=[float])(*arguments)[()]
 
 
 def called(name: str, arguments: Sequence[str], exp: str | None) -> str:

@@ -1,16 +1,12 @@
 """The bivariate normal distribution function, as a SymPy function."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import sympy as sp
-from mpmath import libmp
+from flint import acb, arb
 
-from npnsym.analysis import balls
-from npnsym.analysis.balls import Ball
-from npnsym.analysis.context import working
-from npnsym.special import numerics
 from npnsym.special.base import Special, called
+from npnsym.special.enclosures import bivariate
 from npnsym.special.normal import NormalCDF, density, is_zero
 
 
@@ -59,9 +55,12 @@ class BivariateNormalCDF(Special):
         arguments = (*h.as_real_imag(), *k.as_real_imag(), r)
         return ReBivariateNormalCDF(*arguments), ImBivariateNormalCDF(*arguments)
 
-    def _ball(self, arguments: Sequence[Ball], prec: int) -> Ball:
-        h, k, r = arguments
-        return complex_ball((h, balls.ZERO, k, balls.ZERO, r), prec)[0]
+    @property
+    def _margin(self) -> sp.Expr:
+        return 1 - self.args[-1] ** 2
+
+    def _ball(self, h: arb, k: arb, r: arb) -> arb:
+        return bivariate(acb(h), acb(k), r).real
 
     def _latex(self, printer: Any, exp: str | None = None) -> str:
         h, k, r = map(printer._print, self.args)
@@ -80,24 +79,3 @@ def slopes(h: sp.Expr, k: sp.Expr, r: sp.Expr, gap: sp.Expr) -> tuple[sp.Expr, .
         density(k, one) * NormalCDF(h - r * k, gap),
         joint,
     )
-
-
-def complex_ball(arguments: Sequence[Ball], prec: int) -> tuple[Ball, Ball]:
-    """The real and imaginary parts, from those of h, those of k, and r."""
-    r = arguments[4]
-    gap = balls.subtract(balls.ONE, (libmp.mpf_abs(r[0]), r[1]), prec)
-    if balls.sign(gap, prec) < 0:
-        raise balls.Undefined
-    at_end = balls.may_be_zero(gap)
-    with working(prec + 10) as ctx:
-        h_re, h_im, k_re, k_im, rho = (ctx.make_mpf(value) for value, _ in arguments)
-        h, k = (ctx.mpc(re, im) if im else re for re, im in ((h_re, h_im), (k_re, k_im)))
-        value, error = numerics.bivariate(ctx, h, k, ctx.sign(rho) if at_end else rho)
-        # The logarithm of the value changes no faster than this power of its arguments.
-        steep = 2 * ctx.mag(2 + abs(h) + abs(k)) - (0 if at_end else 2 * balls.size(gap[0])) + 2
-        carried = max(radius for _, radius in arguments) + steep
-        if carried > -4:
-            raise balls.Unresolved
-        largest = max(abs(value), error / ctx.eps if at_end else ctx.zero)
-        radius = max(balls.size(largest._mpf_) + carried, balls.size(error._mpf_)) + 2
-        return (value.real._mpf_, radius), (value.imag._mpf_, radius)

@@ -1,15 +1,14 @@
 """The square root of a covariance matrix's determinant."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import sympy as sp
+from flint import arb
 
-from npnsym.analysis.balls import Ball
-from npnsym.analysis.program import compiled
+from npnsym.analysis.balls import ball
 from npnsym.special.base import Special
 
-_C, _P = sp.Dummy("c", real=True), sp.Dummy("p", positive=True)
+_SQUARE = sp.Dummy()
 
 
 class GramRoot(Special):
@@ -24,7 +23,7 @@ class GramRoot(Special):
 
     @classmethod
     def eval(cls, c: sp.Expr, p: sp.Expr) -> sp.Expr | None:
-        if c.is_zero or (c.is_number and p.is_number) or p == c**2:
+        if c.is_zero or (c.is_number and p.is_number) or not (p - c**2).is_Add:
             return sp.sqrt(p - c**2)
         return sp.sqrt(p) * sp.sqrt(1 - c**2 / p) if p.is_number and p.is_positive else None
 
@@ -39,15 +38,22 @@ class GramRoot(Special):
     def _eval_simplify(self, **_: Any) -> sp.Expr:
         return self.doit()
 
-    def _ball(self, arguments: Sequence[Ball], prec: int) -> Ball:
-        return compiled(sp.sqrt(_P - _C**2), _C, _P)(prec, *arguments)
+    @property
+    def _margin(self) -> sp.Expr:
+        return self.args[1] - self.args[0] ** 2
+
+    def _ball(self, c: arb, p: arb) -> arb:
+        return ball(sp.sqrt(_SQUARE), {_SQUARE: p - c * c})
 
     def _latex(self, printer: Any, exp: str | None = None) -> str:
         text = printer._print(self.doit(deep=False))
         return str(text if exp is None else rf"\left({text}\right)^{{{exp}}}")
 
     def _sympystr(self, printer: Any) -> str:
-        return str(printer._print(self.doit(deep=False)))
+        """The printer takes this for a function call, which needs no brackets."""
+        plain = self.doit(deep=False)
+        text = str(printer._print(plain))
+        return text if plain.is_Pow and plain.exp == sp.S.Half else f"({text})"
 
     _pretty = lambda self, printer: printer._print(self.doit(deep=False))  # noqa: E731
     _numpycode = _pythoncode = _mpmathcode = _ccode = _sympystr

@@ -3,18 +3,19 @@
 At a correlation of 1 or -1 a conditional variance vanishes, and the plain formulas are 0/0.
 """
 
-from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import sympy as sp
+from flint import acb, arb
 
-from npnsym.analysis import balls
-from npnsym.analysis.balls import Ball
-from npnsym.analysis.program import compiled
+from npnsym.analysis.balls import constant
+from npnsym.analysis.precision import ZERO, Undefined
+from npnsym.errors import NpnsymError
 from npnsym.special.base import Special, called, standardised
+from npnsym.special.enclosures import cdf, deviation
 
-_U, _V = sp.Dummy("u", real=True), sp.Dummy("v", positive=True)
-_CDF = sp.erfc(-_U / sp.sqrt(2 * _V), evaluate=False) / 2
+_FAR = 4  # deviations
 
 
 def density(u: sp.Expr, v: sp.Expr) -> sp.Expr:
@@ -25,6 +26,12 @@ def density(u: sp.Expr, v: sp.Expr) -> sp.Expr:
 def is_zero(expr: sp.Expr) -> bool:
     """Cheaply, since SymPy asks each time that it rebuilds an expression."""
     return bool(expr.is_Number and expr.is_zero)
+
+
+def _is_far_right(u: sp.Expr, v: sp.Expr) -> bool:
+    with suppress(Undefined, NpnsymError):
+        return constant(u, 8, 64) > _FAR * constant(v, 8, 64).sqrt()
+    return False
 
 
 class NormalCDF(Special):
@@ -45,6 +52,8 @@ class NormalCDF(Special):
     def eval(cls, u: sp.Expr, v: sp.Expr) -> sp.Expr | None:
         if is_zero(u) or is_zero(v) or u in (sp.oo, -sp.oo):
             return sp.Heaviside(u)
+        if u.is_number and v.is_number and not u.has(sp.I) and _is_far_right(u, v):
+            return 1 - cls(-u, v)  # so that the difference of two far limits keeps its digits
         return None
 
     def fdiff(self, argindex: int = 1) -> sp.Expr:
@@ -63,8 +72,8 @@ class NormalCDF(Special):
         arguments = (*self.args[0].as_real_imag(), self.args[1])
         return ReNormalCDF(*arguments), ImNormalCDF(*arguments)
 
-    def _ball(self, arguments: Sequence[Ball], prec: int) -> Ball:
-        return compiled(_CDF, _U, _V)(prec, *arguments)
+    def _ball(self, u: arb, v: arb) -> arb:
+        return cdf(acb(u / deviation(v))).real
 
     def _latex(self, printer: Any, exp: str | None = None) -> str:
         return called(r"\Phi", [standardised(printer, *self.args)], exp)
@@ -88,10 +97,10 @@ class NormalSpread(Special):
     def _eval_rewrite_as_exp(self, u: sp.Expr, v: sp.Expr, **_: Any) -> sp.Expr:
         return v * density(u, v)
 
-    def _ball(self, arguments: Sequence[Ball], prec: int) -> Ball:
-        if arguments[1] == balls.ZERO:
-            return balls.ZERO
-        return compiled(_V * density(_U, _V), _U, _V)(prec, *arguments)
+    def _ball(self, u: arb, v: arb) -> arb:
+        if v.contains(0):
+            return ZERO.union(v.abs_upper().sqrt())
+        return deviation(v / (2 * arb.pi())) * (-u * u / (2 * v)).exp()
 
     def _latex(self, printer: Any, exp: str | None = None) -> str:
         bell = called(r"\varphi", [standardised(printer, *self.args)], None)

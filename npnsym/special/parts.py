@@ -3,18 +3,14 @@
 A gate times a sine needs them. With these, its formula stays real.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import sympy as sp
+from flint import acb, arb
 
-from npnsym.analysis import balls
-from npnsym.analysis.balls import Ball
-from npnsym.analysis.context import working
-from npnsym.analysis.program import compiled
-from npnsym.special import numerics
 from npnsym.special.base import Special, called, standardised
-from npnsym.special.bivariate import BivariateNormalCDF, complex_ball, slopes
+from npnsym.special.bivariate import BivariateNormalCDF, slopes
+from npnsym.special.enclosures import bivariate, cdf, deviation
 from npnsym.special.normal import NormalCDF, density, is_zero
 
 _REAL = sp.symbols("a:e", cls=sp.Dummy, real=True)
@@ -51,20 +47,9 @@ class _NormalPart(Special):
         slope = (1, sp.I, -z / (2 * _POSITIVE))[argindex - 1] * density(z, _POSITIVE)
         return slope.as_real_imag()[self.part].xreplace(dict(zip((u, w, _POSITIVE), self.args)))
 
-    def _ball(self, arguments: Sequence[Ball], prec: int) -> Ball:
-        scale = compiled(1 / sp.sqrt(_POSITIVE), _POSITIVE)(prec, arguments[2])
-        real, imaginary = (balls.multiply(part, scale, prec) for part in arguments[:2])
-        with working(prec + 10) as ctx:
-            z = ctx.mpc(ctx.make_mpf(real[0]), ctx.make_mpf(imaginary[0]))
-            moved = max(real[1], imaginary[1])
-            if moved + ctx.mag(1 + abs(z)) > -4:
-                raise balls.Unresolved
-            # Far to the right the value is 1 less a tail, which holds the imaginary part.
-            tail = numerics.cdf(ctx, -z if z.real > 0 else z)
-            value = 1 - tail if z.real > 0 else tail
-            rounding = balls.size(abs(tail if self.part else value)._mpf_) - prec
-            radius = max(rounding, balls.size(ctx.exp(-(z * z).real / 2)._mpf_) + moved) + 2
-            return (value.real, value.imag)[self.part]._mpf_, radius
+    def _ball(self, u: arb, w: arb, v: arb) -> arb:
+        value = cdf(acb(u, w) / deviation(v))
+        return value.imag if self.part else value.real
 
     def _latex(self, printer: Any, exp: str | None = None) -> str:
         u, w, v = self.args
@@ -99,15 +84,20 @@ class _BivariatePart(Special):
         h, a, k, b, r = _REAL
         in_h, in_k, in_r = slopes(h + sp.I * a, k + sp.I * b, r, _POSITIVE)
         slope = (in_h, sp.I * in_h, in_k, sp.I * in_k, in_r)[argindex - 1]
-        point = {**dict(zip(_REAL, self.args)), _POSITIVE: 1 - self.args[4] ** 2}
+        point = {**dict(zip(_REAL, self.args)), _POSITIVE: 1 - self.args[-1] ** 2}
         return slope.as_real_imag()[self.part].xreplace(point)
 
-    def _ball(self, arguments: Sequence[Ball], prec: int) -> Ball:
-        return complex_ball(arguments, prec)[self.part]
+    @property
+    def _margin(self) -> sp.Expr:
+        return 1 - self.args[-1] ** 2
+
+    def _ball(self, h: arb, a: arb, k: arb, b: arb, r: arb) -> arb:
+        value = bivariate(acb(h, a), acb(k, b), r)
+        return value.imag if self.part else value.real
 
     def _latex(self, printer: Any, exp: str | None = None) -> str:
         h, k = (printer._print(_complex(*self.args[n : n + 2])) for n in (0, 2))
-        arguments = [h, f"{k}; {printer._print(self.args[4])}"]
+        arguments = [h, f"{k}; {printer._print(self.args[-1])}"]
         return _powered(called(_NAMES[self.part] + r"\Phi_2", arguments, None), exp)
 
 

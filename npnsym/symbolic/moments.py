@@ -5,9 +5,10 @@ from functools import lru_cache
 
 import sympy as sp
 
-from npnsym.analysis.symmetry import EVEN, ODD, symmetry
+from npnsym.analysis.symmetry import symmetry
 from npnsym.analysis.transform import Transform
-from npnsym.errors import InputError
+from npnsym.elementary import EVEN, ODD
+from npnsym.errors import DivergenceError, InputError
 from npnsym.inputs.laws import Normal, NormalPair
 from npnsym.symbolic import family, polynomials, powers
 from npnsym.symbolic.normal_form import PLAIN, normal_form, oriented
@@ -22,7 +23,14 @@ _MOST_CASES = 7  # the degree up to which a polynomial's derivatives are listed 
 
 def checked_parts(f: Transform, power: int, normal: Normal) -> Parts:
     parts = parts_of(f.expr, normal.mean == 0)
-    parts.conditions(power, normal)
+    try:
+        parts.conditions(power, normal)
+    except DivergenceError:
+        if f.parameters or normal.var.free_symbols or normal.mean.free_symbols:
+            raise
+        # Where the rules break down, the mean alone may still make the moment finite.
+        f.require_moment(power, normal)
+        return Parts(f.expr, {}, {}, _ZERO, {}, _ZERO, f.expr)
     return parts
 
 

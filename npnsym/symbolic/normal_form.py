@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import sympy as sp
 
+from npnsym.analysis.balls import sign_of
 from npnsym.analysis.pieces import pieces
-from npnsym.analysis.program import sign_of
-from npnsym.analysis.switches import is_gated
+from npnsym.analysis.spelling import is_gated
 from npnsym.analysis.zeros import linear
 from npnsym.inputs import limits
 from npnsym.special.normal import NormalCDF

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import sympy as sp
 
 from npnsym.analysis import existence
-from npnsym.analysis.program import sign_of
+from npnsym.analysis.balls import sign_of
 from npnsym.analysis.transform import Transform
 from npnsym.errors import DivergenceError, brief
 from npnsym.inputs.forms import is_abstract

@@ -3,12 +3,13 @@
 from functools import cache
 from typing import Any
 
+import mpmath
 import numpy as np
 import sympy as sp
 
+from npnsym.analysis.precision import to_float, to_mpf
 from npnsym.analysis.problem import Problem
-from npnsym.digits.formula import to_float, value_of
-from npnsym.digits.routes import as_mpf
+from npnsym.digits.formula import value_of
 from npnsym.inputs.forms import read_expression
 from npnsym.inputs.laws import Normal
 from npnsym.inputs.matrices import Array, InputMatrix
@@ -34,7 +35,7 @@ class Floats:
         self.number, self.constants = cache(self._number), cache(self._constants)
 
     def _number(self, value: Any) -> Any:
-        return to_float(value_of(value, 55)[0])
+        return to_float(value_of(value, 55))
 
     def _constants(self, name: str, k: int) -> Array:
         return self.array(expansion.constants_of(self.problems, name, k))
@@ -71,10 +72,12 @@ class Digits(Floats):
 
     def _number(self, value: Any) -> Any:
         exact = isinstance(value, sp.Expr)
-        return self._ctx.make_mpf(value_of(value, self._ctx.prec)[0] if exact else value._mpf_)
+        return self._ctx.make_mpf(
+            (to_mpf(value_of(value, self._ctx.prec)) if exact else value)._mpf_
+        )
 
     def scalar(self, value: Any) -> Any:
-        return as_mpf(self._ctx.convert(value)._mpf_)
+        return mpmath.mp.make_mpf(self._ctx.convert(value)._mpf_)
 
     def delta(self, precision: Array) -> Any:
         b = self._ctx.matrix((self.array(precision) - np.eye(len(precision), dtype=int)).tolist())

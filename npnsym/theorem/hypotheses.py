@@ -6,15 +6,13 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from npnsym.analysis.balls import sign_of
 from npnsym.analysis.problem import Problem
-from npnsym.analysis.program import sign_of
-from npnsym.analysis.symmetry import ODD
 from npnsym.analysis.transform import Transform
+from npnsym.elementary import ODD
 from npnsym.errors import DivergenceError, InputError, brief
 from npnsym.inputs.laws import STANDARD
 from npnsym.inputs.matrices import Array, InputMatrix
-from npnsym.precise.budget import Budget
-from npnsym.precise.factor import Factor
 from npnsym.precise.power_series import PowerSeries
 from npnsym.symbolic.normal_form import normal_form, split_complex
 
@@ -45,7 +43,7 @@ def _has_unbounded_derivatives(f: Transform) -> bool:
     form = normal_form(f.expr)
     if form is None:
         try:
-            growth = PowerSeries(Factor(f, STANDARD, False), Budget(53)).growth
+            growth = PowerSeries(f.expr, STANDARD).growth
         except (DivergenceError, InputError):
             return True
         return growth.rates != {0} or growth.slope > 1 or (growth.slope == 1 and growth.degree > 0)

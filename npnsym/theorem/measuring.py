@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from npnsym.analysis.context import working
 from npnsym.analysis.problem import Problem
 from npnsym.inputs import limits
 from npnsym.inputs.forms import read_integer
 from npnsym.inputs.matrices import Array, InputMatrix, read_matrix
 from npnsym.locking import exclusive
 from npnsym.matrices.transforming import four_matrices
+from npnsym.precise.context import working
 from npnsym.theorem import expansion, hypotheses
 from npnsym.theorem.arithmetics import Digits, Exact, Floats, float_norm
 from npnsym.theorem.report import Structure

@@ -5,8 +5,8 @@ from typing import Any
 
 from mpmath import libmp
 
-from npnsym.digits.formula import to_float
-from npnsym.digits.routes import as_mpf, radius, solve
+from npnsym.analysis.precision import from_mpf, to_float, to_mpf
+from npnsym.digits.routes import solve
 from npnsym.display.printer import number
 from npnsym.locking import exclusive
 from npnsym.verify.options import read_options, read_problem, read_quantity
@@ -14,23 +14,28 @@ from npnsym.verify.options import read_options, read_problem, read_quantity
 
 @dataclass(frozen=True)
 class Estimate:
-    """A `value`, a bound on its absolute `error`, and the `method` and `order` that gave it."""
+    """A `value`, a bound on its absolute `error`, and the `method` and `order` that gave it.
+
+    The bound is `proved`, unless the sliver beside a singularity of f had to be estimated.
+    """
 
     value: Any
     error: Any
     method: str
     order: int | None
     dps: int = field(default=15, compare=False)
+    proved: bool = True
 
     def _texts(self) -> tuple[str, str]:
         return libmp.to_str(self.value._mpf_, self.dps), libmp.to_str(self.error._mpf_, 2)
 
     def __float__(self) -> float:
-        return to_float(self.value._mpf_, "Use .value.")
+        return to_float(from_mpf(self.value), "Use .value.")
 
     def __repr__(self) -> str:
         value, error = self._texts()
-        return f"Estimate({value}, error={error}, method={self.method!r}, order={self.order})"
+        how = f"method={self.method!r}, order={self.order}{'' if self.proved else ', proved=False'}"
+        return f"Estimate({value}, error={error}, {how})"
 
     def _repr_latex_(self) -> str:
         return "${} \\pm {}$".format(*map(number, self._texts()))
@@ -54,7 +59,7 @@ def evaluate(
     ----------
     quantity : "tau", "product_moment", "kappa", "lam", "expectation" or "variance"
     cov, mean : numbers
-        Needed for all but kappa and lam.
+        Needed for all but kappa and lam, which are taken at a standard normal.
     method : "auto", "closed", "moments", "taylor", "hermite" or "quadrature"
     order : int, optional
         Cut a series there. The error then covers its tail.
@@ -64,13 +69,11 @@ def evaluate(
     >>> print(evaluate("tanh(x)", cov=[[1, 0.5], [0.5, 1]]).value)
     0.186324413203448
     >>> evaluate("x^3", cov=[[1, 0.5], [0.5, 1]], method="taylor", order=1, dps=5)
-    Estimate(4.5, error=2.0, method='taylor', order=1)
+    Estimate(4.5, error=0.75, method='taylor', order=1)
     """
     asked, options = read_quantity(quantity), read_options(dps, method, order)
     problem = read_problem(f, g, cov, mean, asked).restricted(asked)
     problem.require_numbers()
-    outcome = solve(asked, problem, options)
-    value, error = outcome.ball
-    return Estimate(
-        as_mpf(value), as_mpf(radius(error)), outcome.method, outcome.order, options.dps
-    )
+    found = solve(asked, problem, options)
+    value, error = to_mpf(found.ball), to_mpf(found.ball.rad())
+    return Estimate(value, error, str(found.method), found.order, options.dps, found.proved)

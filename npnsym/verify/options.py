@@ -8,20 +8,20 @@ from npnsym.errors import InputError, brief
 from npnsym.inputs import limits
 from npnsym.inputs.forms import read_integer
 from npnsym.inputs.quantity import Quantity
-from npnsym.precise.backend import SERIES
+from npnsym.precise.outcome import SERIES, Method
 
-METHODS = ("auto", "closed", *SERIES, "quadrature")
+METHODS = (Method.AUTO, Method.CLOSED, *SERIES, Method.QUADRATURE)
 _MOST_ORDER = 100_000
 
 
 def read_options(dps: Any, method: Any, order: Any) -> Options:
-    method = one_of(method, METHODS, "method")
+    method = Method(one_of(method, METHODS, "method"))
     if order is not None:
-        if method in ("closed", "quadrature"):
-            raise InputError(f"method={method!r} has no order. Choose one of {', '.join(SERIES)}.")
+        if method in (Method.CLOSED, Method.QUADRATURE):
+            raise InputError(f"method='{method}' has no order. Choose one of {', '.join(SERIES)}.")
         order, method = (
             read_integer(order, "order", 0, _MOST_ORDER),
-            "series" if method == "auto" else method,
+            Method.SERIES if method is Method.AUTO else method,
         )
     return Options(read_integer(dps, "dps", 1, limits.DPS), method, order)
 
@@ -30,9 +30,9 @@ def read_quantity(quantity: Any) -> Quantity:
     return Quantity(one_of("lam" if quantity == "lambda" else quantity, (*Quantity,), "quantity"))
 
 
-def read_problem(f: Any, g: Any, cov: Any, mean: Any, quantity: str | None) -> Problem:
+def read_problem(f: Any, g: Any, cov: Any, mean: Any, quantity: Quantity | None) -> Problem:
     """A quantity of one variable also takes one variance and one mean."""
-    if quantity in ("expectation", "variance"):
+    if quantity is not None and not quantity.is_of_pair:
         if cov is not None and not _is_array(cov):
             return read_single(f, cov, mean, g)
         if mean is not None and not _is_array(mean):

@@ -1,85 +1,220 @@
-"""The points at which `check` tries a formula whose variances or parameters are symbols."""
+"""The points at which `check` tries a formula whose variances or parameters are symbols.
 
-from collections.abc import Callable, Iterator
-from fractions import Fraction
+A place is a set of coordinates: one for each symbol, but a correlation for the symbol in the
+covariance. So a variance can move over many orders of magnitude, and the law stays valid.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from decimal import Decimal
+from functools import partial
+from itertools import combinations, pairwise
+from math import isfinite
+from typing import NamedTuple
 
 import sympy as sp
+from sympy.core.relational import Relational
 
+from npnsym.analysis.balls import ball
+from npnsym.analysis.precision import precision
 from npnsym.analysis.problem import Problem
+from npnsym.analysis.spelling import spelt_out
 from npnsym.analysis.transform import allowed_value
-from npnsym.errors import DivergenceError, InputError
+from npnsym.errors import NpnsymError
 
 Point = dict[sp.Symbol, sp.Expr]
+Coordinates = Mapping[sp.Symbol, float]
 
-# Two variances and a correlation. No product, ratio or sum among them is 1.
-_TARGETS = (
-    ("5/4", "3/5", 0.58),
-    ("2/5", "7/3", -0.72),
-    ("7/4", "8/7", 0.014),
-    ("6/7", "13/10", -0.94),
-    ("9/4", "5/3", 0.97),
+
+class _Regime(NamedTuple):
+    """Two variances and a correlation, and a factor for the means and the parameters."""
+
+    var_i: float
+    var_j: float
+    correlation: float
+    factor: float = 1
+
+
+# No product, ratio or sum among them is 1.
+_ORDINARY = (
+    _Regime(1.25, 0.6, 0.58),
+    _Regime(0.4, 2.3, -0.72),
+    _Regime(1.75, 1.1, 0.014),
+    _Regime(0.85, 1.3, -0.94),
+    _Regime(2.25, 1.7, 0.97),
 )
-_VALUES = ("3/4", "-2/5", "17/5", "-8/7", "3/11", "9/5", "-23/8")
-_TRIES = 24
+_WIDE = (
+    _Regime(1e-4, 3e-4, -0.41, 0.01),
+    _Regime(1e4, 7e3, 0.83, 10),
+    _Regime(0.03, 45, 0.35),
+)
+_VALUES = (0.75, -0.4, 3.4, -1.15, 0.27, 1.8, -2.9)
+_TRIES = 20
+_MOST_BRANCHES = 24
+_SIZES = [10 ** (k / 2) * 1.0371 for k in range(-24, 25)]
+_LINE = [*(-size for size in _SIZES[::-1]), *_SIZES]
+_CORRELATIONS = sorted(side * (1 - 10 / (10 + size)) for size in _SIZES for side in (-1, 1))
 
 
-def points(
-    problem: Problem, is_fit: Callable[[Problem, Point], bool]
-) -> Iterator[tuple[Point, Problem]]:
-    """Up to five points, each with the problem there.
+class Target(NamedTuple):
+    """A point to try, and then milder ones in case the moment does not exist or is out of reach.
 
-    A point that `is_fit` rejects, or where the moment does not exist, gives way to a smaller one.
+    A target that is not `required` may be given up.
     """
-    if not problem.free_symbols:
-        yield {}, problem
-        return
-    seen: list[Point] = []
-    failure: Exception | None = None
-    for index in range(len(_TARGETS)):
+
+    points: Iterator[Point]
+    required: bool
+
+
+class Points:
+    def __init__(self, problem: Problem) -> None:
+        self._law = law = problem.gaussian
+        self._symbols = sorted(problem.free_symbols, key=lambda symbol: symbol.name)
+        self._variances = (law.var_i * law.var_j).free_symbols
+        own = sorted(law.cov.free_symbols - self._variances, key=str)
+        self._link = own[0] if own and not law.cov.diff(own[0]).has(own[0]) else None
+
+    def targets(self, formula: sp.Expr) -> Iterator[Target]:
+        if not self._symbols:
+            yield Target(iter([{}]), True)
+            return
+        places = [self._place(index, regime) for index, regime in enumerate(_ORDINARY + _WIDE)]
+        for index, place in enumerate(places):
+            yield Target(self._milder(place), index < len(_ORDINARY))
+        for place in self._other_branches(formula, places):
+            yield Target(iter([self._point(place, 15)]), True)
+
+    def _place(self, index: int, regime: _Regime) -> Coordinates:
+        place = {
+            symbol: _VALUES[(index + 2 * k) % len(_VALUES)]
+            * (1 + k // len(_VALUES))
+            * regime.factor
+            for k, symbol in enumerate(self._symbols)
+        }
+        # The symbols in a variance such as s^2 keep their signs.
+        for entry, var in ((self._law.var_j, regime.var_j), (self._law.var_i, regime.var_i)):
+            for symbol in entry.free_symbols:
+                scaled = place[symbol] / regime.factor * var ** (1 / max(1, _degree(entry, symbol)))
+                place[symbol] = var if entry.is_Symbol else scaled
+        return place | ({self._link: regime.correlation} if self._link else {})
+
+    def _milder(self, place: Coordinates) -> Iterator[Point]:
+        """Variances give way first, and then parameters. Some conditions ask for larger values."""
         for attempt in range(_TRIES):
-            point = _point(problem, index, attempt)
-            try:
-                there = problem.at(point)
-                fits = is_fit(there, point) or attempt >= _TRIES // 2
-            except (InputError, DivergenceError) as error:
-                failure, fits = failure or error, False
-            if fits:
-                if point not in seen:
-                    seen.append(point)
-                    yield point, there
-                break
-    if failure and not seen:
-        raise failure
+            moved = dict(place)
+            for symbol in (s for s in self._symbols if s != self._link):
+                steps = attempt if symbol in self._variances else max(0, attempt - 4)
+                far = abs(place[symbol]) > 20 and attempt
+                moved[symbol] *= 2.0 ** (attempt - 12) if attempt > 12 else 0.5**steps
+                moved[symbol] /= min(4**attempt, abs(place[symbol])) if far else 1
+                moved[symbol] *= (
+                    -1 if attempt % 2 and attempt > 4 and symbol not in self._variances else 1
+                )
+            yield self._point(moved, 3)
+
+    def _point(self, place: Coordinates, digits: int) -> Point:
+        def short(symbol: sp.Symbol, value: float) -> sp.Expr:
+            return allowed_value(
+                symbol, sp.Rational(*Decimal(f"{value:.{digits}g}").as_integer_ratio())
+            )
+
+        point = {symbol: short(symbol, value) for symbol, value in place.items()}
+        if link := self._link:
+            others = {symbol: value for symbol, value in point.items() if symbol != link}
+            var_i, var_j, start, slope = (
+                _rough(entry, others | {link: sp.S.Zero})
+                for entry in (
+                    self._law.var_i,
+                    self._law.var_j,
+                    self._law.cov,
+                    self._law.cov.diff(link),
+                )
+            )
+            if slope and var_i * var_j > 0:
+                point[link] = short(link, (place[link] * (var_i * var_j) ** 0.5 - start) / slope)
+        return point
+
+    def _other_branches(self, formula: sp.Expr, places: list[Coordinates]) -> Iterator[Coordinates]:
+        """A place on each branch of the formula that the others miss.
+
+        They are found along lines, between the crossings of the formula's switches.
+        """
+        switches = list(_switches(formula))
+
+        def signs(place: Coordinates) -> tuple[int, ...]:
+            point = self._point(place, 15)
+            return tuple(
+                (value > 0) - (value < 0) for value in (_rough(u, point) for u in switches)
+            )
+
+        def along(start: Coordinates, symbol: sp.Symbol, value: float) -> tuple[int, ...]:
+            return signs({**start, symbol: value})
+
+        seen, pending, found = set(map(signs, places)), places[:2] if switches else [], 0
+        while pending and found < _MOST_BRANCHES:
+            start = pending.pop(0)
+            for symbol in self._symbols:
+                line = (
+                    _CORRELATIONS
+                    if symbol == self._link
+                    else _SIZES
+                    if symbol.is_positive
+                    else _LINE
+                )
+                crossings = _crossings(partial(along, start, symbol), line)
+                for value in _between(crossings, line):
+                    if (branch := signs(place := {**start, symbol: value})) not in seen:
+                        seen.add(branch)
+                        pending.append(place)
+                        found += 1
+                        yield place
 
 
-def _point(problem: Problem, index: int, attempt: int) -> Point:
-    gaussian, shrink = problem.gaussian, sp.S.Half**attempt
-    ordered = sorted(problem.free_symbols, key=lambda symbol: symbol.name)
-    values = {
-        symbol: sp.Rational(_VALUES[(index + 2 * place + attempt) % len(_VALUES)])
-        * (1 + place // len(_VALUES))
-        for place, symbol in enumerate(ordered)
-    }
-    if attempt >= _TRIES // 2:  # some conditions ask for larger values, not smaller
-        shrink = sp.Integer(2) ** (attempt - _TRIES // 2)
-    # Parameters keep their size for a few tries, while the variances give way.
-    point = {s: allowed_value(s, v * (shrink if attempt > 5 else 1)) for s, v in values.items()}
-    *variances, correlation = _TARGETS[index]
-    for entry, value in zip(gaussian[1::-1], variances[::-1]):
-        for symbol in entry.free_symbols:
-            size = sp.Rational(value) if entry.is_Symbol else values[symbol]
-            point[symbol] = allowed_value(symbol, size * shrink)
-    for symbol in sorted(
-        gaussian.cov.free_symbols - (gaussian.var_i * gaussian.var_j).free_symbols, key=str
-    )[:1]:
-        others = {s: v for s, v in point.items() if s != symbol}
-        slope, spread = (
-            gaussian.cov.diff(symbol).xreplace(others),
-            (gaussian.var_i * gaussian.var_j).xreplace(others),
-        )
-        if slope.is_number and slope != 0 and spread.is_positive:
-            wanted = (
-                correlation * sp.sqrt(spread) - gaussian.cov.xreplace({**others, symbol: 0})
-            ) / slope
-            point[symbol] = allowed_value(symbol, sp.Rational(Fraction(f"{float(wanted):.2g}")))
-    return point
+def _degree(entry: sp.Expr, symbol: sp.Symbol) -> int:
+    return int(sp.degree(entry, symbol)) if entry.is_polynomial(symbol) else 4
+
+
+def _rough(expr: sp.Expr, point: Point) -> float:
+    """0 where it has no value."""
+    with suppress(ArithmeticError, NpnsymError), precision(64):
+        value = float(ball(spelt_out(expr), {s: ball(v) for s, v in point.items()}))
+        return value if isfinite(value) else 0
+    return 0
+
+
+def _switches(formula: sp.Basic) -> Iterator[sp.Expr]:
+    """Expressions at whose zeros the formula changes branch."""
+    for part in sp.ordered(formula.atoms(Relational, sp.Function, sp.Max, sp.Min)):
+        if not part.free_symbols or not part.free_symbols <= formula.free_symbols:
+            continue
+        if isinstance(part, Relational | sp.Max | sp.Min):
+            yield from (a - b for a, b in combinations(part.args, 2))
+        elif isinstance(part, sp.Abs | sp.sign | sp.Heaviside):
+            yield part.args[0]
+        elif isinstance(part, sp.floor | sp.ceiling):
+            yield from (part.args[0] - level for level in (-1, 0, 1))
+
+
+def _crossings(signs: Callable[[float], tuple[int, ...]], line: list[float]) -> list[float]:
+    """Where any of the signs changes, by bisection between the values on the line."""
+    found: list[float] = []
+    marks = [(value, signs(value)) for value in line]
+    pending = [(a, b) for a, b in pairwise(marks) if a[1] != b[1]]
+    while pending and len(found) < _MOST_BRANCHES:
+        low, high = pending.pop()
+        value = (low[0] + high[0]) / 2
+        if high[0] - low[0] < 1e-12 * (abs(value) + _SIZES[0]):
+            found.append(value)
+            continue
+        middle = value, signs(value)
+        pending += [(a, b) for a, b in ((low, middle), (middle, high)) if a[1] != b[1]]
+    return sorted(found)
+
+
+def _between(crossings: list[float], line: list[float]) -> list[float]:
+    """A value in each gap, and one not far beyond each end."""
+    if not crossings:
+        return []
+    below = max((value for value in line if value < crossings[0]), default=crossings[0])
+    above = min((value for value in line if value > crossings[-1]), default=crossings[-1])
+    return [(a + b) / 2 for a, b in pairwise([below, *crossings, above]) if b - a > 1e-10 * abs(a)]

@@ -2,19 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 from functools import cached_property
 from math import floor, log10
 from typing import Any, NamedTuple
 
+import mpmath
 import sympy as sp
 from mpmath import libmp
 
-from npnsym.analysis.balls import Raw
-from npnsym.digits.routes import as_mpf
 from npnsym.display import plots, tables
-from npnsym.display.printer import latex, number
+from npnsym.display.printer import latex, number, text
 from npnsym.errors import brief
-from npnsym.precise.outcome import Outcome
 from npnsym.verify.points import Point
 
 _TEX = {
@@ -25,8 +24,10 @@ _TEX = {
     "expectation": r"\mathbb{E}[Y_i]",
     "variance": r"\tau_{ii}",
 }
+Raw = tuple[int, Any, int, int]  # inside an mpf, whose own arithmetic would use `mp.dps`
 _HEADER = ("method", "order", "partial sum", "error", "digits")
-_SHOWN_DIGITS = 20
+_SHOWN_DIGITS = 17
+_LONGEST_HEADING = 100  # characters of LaTeX that fit on a line
 
 
 class Row(NamedTuple):
@@ -41,14 +42,22 @@ class Row(NamedTuple):
     digits: int
 
 
+class Status(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    INCONCLUSIVE = "inconclusive"
+
+
 class Trial(NamedTuple):
-    """One quantity at one point. Without an outcome, `note` says what went wrong."""
+    """One quantity at one point: the formula's value, and what a method found. Numbers are mpf."""
 
     quantity: str
     point: Point
     status: str
-    expected: Raw = libmp.fzero
-    outcome: Outcome | None = None
+    expected: Any = None
+    method: str = ""
+    value: Any = None
+    partial_sums: Sequence[Any] = ()
     note: str = ""
 
 
@@ -62,7 +71,8 @@ class Check:
     @property
     def status(self) -> str:
         statuses = {trial.status for trial in self.trials}
-        return next((s for s in ("failed", "inconclusive") if s in statuses), "passed")
+        worst = (status for status in (Status.FAILED, Status.INCONCLUSIVE) if status in statuses)
+        return str(next(worst, Status.PASSED))
 
     @property
     def ok(self) -> bool:
@@ -86,26 +96,26 @@ class Check:
         return tuple(row for trial in self.trials for row in self._rows(trial))
 
     def _agreement(self, trial: Trial, value: Raw) -> tuple[Raw, float]:
-        difference = libmp.mpf_abs(libmp.mpf_sub(value, trial.expected, 53))
-        if not difference[1] or not trial.expected[1]:
-            is_last = trial.outcome is not None and value == trial.outcome.ball[0]
+        difference = libmp.mpf_abs(libmp.mpf_sub(value, expected := trial.expected._mpf_, 53))
+        if not difference[1] or not expected[1]:
+            is_last = value == trial.value._mpf_
             return difference, self.dps * (
                 not difference[1] or (is_last and trial.status == "passed")
             )
-        ratio = libmp.mpf_div(difference, libmp.mpf_abs(trial.expected), 53)
+        ratio = libmp.mpf_div(difference, libmp.mpf_abs(expected), 53)
         return difference, max(0, min(self.dps, -log10(int(ratio[1])) - ratio[2] * log10(2)))
 
     def _changes(self, trial: Trial) -> list[tuple[int | None, Raw]]:
         """The orders at which the partial sum moves, and the last."""
-        if trial.outcome is None:
+        if trial.value is None:
             return []
-        sums = trial.outcome.partial_sums
+        sums = [total._mpf_ for total in trial.partial_sums]
         moving = [
             (k, total)
             for k, total in enumerate(sums[:-1])
             if total != (sums[k - 1] if k else libmp.fzero)
         ]
-        return [*moving, (trial.outcome.order, trial.outcome.ball[0])]
+        return [*moving, (len(sums) - 1 if sums else None, trial.value._mpf_)]
 
     def _rows(self, trial: Trial) -> list[Row]:
         changes = self._changes(trial)
@@ -113,9 +123,9 @@ class Check:
         rows = []
         for order, value in (changes[n] for n in sorted(places | {len(changes) - 1}) if changes):
             difference, digits = self._agreement(trial, value)
-            method = trial.outcome.method if trial.outcome else ""
+            total, error = map(mpmath.mp.make_mpf, (value, difference))
             rows.append(
-                Row(*trial[:2], method, order, as_mpf(value), as_mpf(difference), floor(digits))
+                Row(trial.quantity, trial.point, trial.method, order, total, error, floor(digits))
             )
         return rows
 
@@ -140,11 +150,16 @@ class Check:
             )
 
     def _expected(self, trial: Trial) -> str:
-        return str(libmp.to_str(trial.expected, min(self.dps, _SHOWN_DIGITS)))
+        return str(libmp.to_str(trial.expected._mpf_, min(self.dps, _SHOWN_DIGITS)))
 
     def __repr__(self) -> str:
         where = f", counterexample={self.counterexample}" if self.counterexample else ""
-        return f"Check({self.status}, digits={self.digits}{brief(where, 200)})"
+        return f"Check({self.status}, digits={self.digits}{brief(where, 200)}{self._reason(', ')})"
+
+    def _reason(self, lead: str) -> str:
+        """The first note that goes with the verdict."""
+        notes = (trial.note for trial in self.trials if trial.note and trial.status == self.status)
+        return next((lead + note for note in notes), "")
 
     def __str__(self) -> str:
         sections = []
@@ -153,9 +168,10 @@ class Check:
                 f"{brief(symbol)} = {brief(value)}" for symbol, value in trial.point.items()
             )
             verdict = "" if trial.status == "passed" else f"  <- {trial.status}"
-            value = f": {trial.note}" if trial.note else f": {self._expected(trial)}"
+            value = f": {trial.note}" if trial.value is None else f": {self._expected(trial)}"
             sections.append((f"{trial.quantity} at {point}{value}{verdict}", rows))
-        return f"{tables.as_text(_HEADER, sections)}\n{self.status}: {self._score()}"
+        verdict = f"{self.status}: {self._score()}{self._reason('; ')}"
+        return f"{tables.as_text(_HEADER, sections)}\n{verdict}"
 
     def _score(self) -> str:
         return f"{self.digits} of {self.dps} digits agree"
@@ -168,10 +184,12 @@ class Check:
                 f"{latex(symbol)} = {_inline(value)}" for symbol, value in trial.point.items()
             )
             verdict = "" if trial.status == "passed" else rf"\quad \textbf{{{trial.status}}}"
-            value = "" if trial.note else f" = {number(self._expected(trial))}"
-            heading = rf"{_TEX[trial.quantity]}{value} \quad ({point}){verdict}"
+            value = "" if trial.value is None else f" = {number(self._expected(trial))}"
+            gap = r" \\ &\qquad " if len(value + point + verdict) > _LONGEST_HEADING else r" \quad "
+            heading = rf"{_TEX[trial.quantity]}{value}{gap}({point}){verdict}"
             sections.append((heading, [[rf"\text{{{r[0]}}}", *map(number, r[1:])] for r in rows]))
         caption = rf"\textbf{{{self.status}}}\text{{: {self._score()}}}"
+        caption += text(brief(self._reason("; "), 70)) if self._reason("") else ""
         return tables.as_latex(caption, _HEADER, sections)
 
     def _repr_latex_(self) -> str:
@@ -181,12 +199,12 @@ class Check:
         """The digits in agreement as each series grows. Returns the axes."""
         curves = []
         for trial in self.trials:
-            if trial.outcome is not None:
+            if trial.value is not None:
                 orders, values = zip(*self._changes(trial))
                 cov = next((v for s, v in trial.point.items() if s.name == "sigma_ij"), None)
                 where = "" if cov is None else rf", $\sigma_{{ij}}$ = {float(cov):.3g}"
                 name = "lambda" if trial.quantity == "lam" else trial.quantity
-                label = f"{name}{where} ({trial.outcome.method})"
+                label = f"{name}{where} ({trial.method})"
                 digits = [self._agreement(trial, value)[1] for value in values]
                 curves.append((label, [k for k in orders if k is not None], digits))
         return plots.convergence(curves, self.dps, ax)

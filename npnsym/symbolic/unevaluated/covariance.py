@@ -3,12 +3,14 @@
 from typing import Any
 
 import sympy as sp
+from flint import arb
 
-from npnsym.analysis.balls import Ball
-from npnsym.analysis.program import compiled, sign_of
+from npnsym.analysis.balls import ball, sign_of
+from npnsym.analysis.spelling import spelt_out
 from npnsym.analysis.switches import has_ordinary_derivative, slope
-from npnsym.analysis.symmetry import ODD, symmetry
+from npnsym.analysis.symmetry import symmetry
 from npnsym.analysis.transform import Transform
+from npnsym.elementary import ODD
 from npnsym.errors import PrecisionError
 from npnsym.inputs.forms import is_abstract
 from npnsym.inputs.laws import NormalPair
@@ -30,11 +32,15 @@ class Covariance(Moment):
     """Cov(f^(k)(X_i), g^(l)(X_j)), at the arguments (f, g, k, l) and the Gaussian's five."""
 
     def __new__(cls, *args: sp.Basic) -> Any:
-        return sp.S.Zero if args[6] == 0 else super().__new__(cls, *args)
+        return sp.S.Zero if NormalPair(*args[4:]).cov == 0 else super().__new__(cls, *args)
 
     @property
     def _gaussian(self) -> NormalPair:
         return NormalPair(*self.args[4:])
+
+    @property
+    def _margin(self) -> sp.Expr:
+        return self._gaussian.determinant
 
     def _means(self, shift: int) -> sp.Expr:
         (f, g, k, n), gaussian = self.args[:4], self._gaussian
@@ -42,7 +48,7 @@ class Covariance(Moment):
             g, n + shift, *gaussian.second
         )
 
-    def _numerically(self, bits: int) -> Ball:
+    def _numerically(self) -> arb:
         from npnsym.precise.backend import covariance
 
         gaussian = exact_gaussian(self._gaussian)
@@ -50,8 +56,8 @@ class Covariance(Moment):
             _differentiated(self.args[i].transform, whole_order(self.args[i + 2])) for i in (0, 1)
         )
         if (k or n) and gaussian.cov != 0:
-            return compiled(_by_weights(f.expr, g.expr, k, n, gaussian) - self._means(0))(bits)
-        return covariance(f, g, gaussian, bits)
+            return ball(spelt_out(_by_weights(f.expr, g.expr, k, n, gaussian) - self._means(0)))
+        return covariance(f, g, gaussian)
 
     def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr | None:
         """Price's theorem."""
@@ -94,7 +100,9 @@ class Covariance(Moment):
             self._gaussian.first
         ):
             return rf"\operatorname{{Var}}_{{X_i \sim N({mean_i}, {var_i})}}\left[{first}\right]"
-        law = f"{var_i}, {var_j}, {cov}" + (f"; {mean_i}, {mean_j}" if any(self.args[7:]) else "")
+        law = f"{var_i}, {var_j}, {cov}" + (
+            f"; {mean_i}, {mean_j}" if any(self._gaussian.means) else ""
+        )
         return rf"\operatorname{{Cov}}_{{{law}}}\left[{first}, {second}\right]"
 
     def _sympystr(self, printer: Any) -> str:

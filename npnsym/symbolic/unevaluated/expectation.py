@@ -3,12 +3,14 @@
 from typing import Any
 
 import sympy as sp
+from flint import arb
 
-from npnsym.analysis import balls
-from npnsym.analysis.balls import Ball
-from npnsym.analysis.program import compiled
+from npnsym.analysis.balls import ball
+from npnsym.analysis.precision import ZERO
+from npnsym.analysis.spelling import spelt_out
 from npnsym.analysis.switches import has_ordinary_derivative, slope
-from npnsym.analysis.symmetry import EVEN, ODD, symmetry
+from npnsym.analysis.symmetry import symmetry
+from npnsym.elementary import EVEN, ODD
 from npnsym.inputs.forms import is_abstract
 from npnsym.inputs.laws import Normal, NormalPair
 from npnsym.symbolic.unevaluated.moment import (
@@ -25,18 +27,17 @@ from npnsym.symbols import x
 class Expectation(Moment):
     """E f^(k)(X) for X ~ N(mean, var), at the arguments (body, k, var, mean)."""
 
-    def _numerically(self, bits: int) -> Ball:
-        from npnsym.precise.backend import hermite_moment
+    def _numerically(self) -> arb:
+        from npnsym.precise.backend import mean_derivative
 
         body, k, var, mean = self.args
         normal = exact_gaussian(NormalPair.twice(Normal(var, mean))).first
         f = body.transform
         if normal.var == 0:
-            return compiled(f.derivative_at(whole_order(k), normal.mean))(bits)
+            return ball(spelt_out(f.derivative_at(whole_order(k), normal.mean)))
         if expectation_of(f.expr, k, normal) == 0:
-            return balls.ZERO
-        weighted = hermite_moment(f, normal, whole_order(k), bits)
-        return balls.multiply(weighted, compiled(normal.var ** (-k / 2))(bits), bits)
+            return ZERO
+        return mean_derivative(f, normal, whole_order(k))
 
     def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr | None:
         body, k, var, mean = self.args

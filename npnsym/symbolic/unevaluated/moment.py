@@ -1,22 +1,22 @@
 """What every unevaluated moment shares."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
 import sympy as sp
+from flint import arb, ctx
 from sympy.printing.pretty.stringpict import prettyForm
 
-from npnsym.analysis import balls
-from npnsym.analysis.balls import Ball
+from npnsym.analysis.balls import NeedsNumbers, ball
+from npnsym.analysis.precision import precision, within
 from npnsym.analysis.problem import validated
-from npnsym.analysis.program import compiled, constant
+from npnsym.analysis.spelling import spelt_out
 from npnsym.analysis.switches import has_ordinary_derivative
 from npnsym.analysis.transform import Transform, transform_of
-from npnsym.errors import InputError, PrecisionError, brief
+from npnsym.errors import InputError, brief
 from npnsym.inputs.forms import is_abstract, read_expression
 from npnsym.inputs.laws import NormalPair
-from npnsym.locking import exclusive
+from npnsym.special.base import as_float, as_mpmath_code, at_numbers
 from npnsym.symbols import x
 
 # The index is fixed so that a pickled moment equals one made in another process.
@@ -76,17 +76,32 @@ class Moment(sp.Expr):
     def is_number(self) -> bool:
         return not self.free_symbols and not is_abstract(self)
 
-    def _ball(self, _: Sequence[Ball], prec: int) -> Ball:
+    def _ball(self) -> arb:
         if self.free_symbols:
-            raise balls.Unresolved
-        return self._numerically(8 * (prec // 8 + 2))
+            raise NeedsNumbers
+        return self._numerically()
 
-    def _numerically(self, bits: int) -> Ball:
+    def _numerically(self) -> arb:
+        """At the working precision."""
         raise NotImplementedError
 
     def _eval_evalf(self, prec: int) -> sp.Expr | None:
-        # SymPy asks for a few bits over and over, to sort terms and to decide signs.
-        return sp.Float._new(_value(self, max(prec, 56)), prec) if self.is_number else None
+        from npnsym.precise.backend import MOST_CANCELLED_BITS
+
+        return as_float(self, prec, MOST_CANCELLED_BITS) if self.is_number else None
+
+    def _code(self, printer: Any, arguments: Sequence[str]) -> str:
+        """For `sympy.lambdify`, whose source can hold a number but not a moment."""
+        call = printer._module_format(f"{__name__}.{moment_at.__name__}")
+        return f"{call}({_PRINTED.setdefault(self, len(_PRINTED))}, {', '.join(arguments)})"
+
+    def _pythoncode(self, printer: Any) -> str:
+        return self._code(printer, [*map(printer._print, (*_ordered(self), 0))])
+
+    _numpycode = _pythoncode
+
+    def _mpmathcode(self, printer: Any) -> str:
+        return self._code(printer, as_mpmath_code(printer, (*_ordered(self), sp.S.Zero)))
 
     def _eval_nseries(self, symbol: sp.Symbol, n: int, logx: Any, cdir: int = 0) -> sp.Expr:
         terms = (
@@ -107,15 +122,17 @@ class Moment(sp.Expr):
         return sp.Add(*terms)
 
 
-@lru_cache(maxsize=1024)
-@exclusive
-def _value(moment: Moment, prec: int) -> balls.Raw:
-    from npnsym.precise.backend import MOST_CANCELLED_BITS
+_PRINTED: dict[Moment, int] = {}
 
-    ball = constant(moment, prec, most=MOST_CANCELLED_BITS)
-    if balls.good_bits(ball) < prec:
-        raise PrecisionError(f"{brief(moment)} cannot be told from 0. If it is 0, leave it out.")
-    return ball[0]
+
+def _ordered(moment: Moment) -> list[sp.Symbol]:
+    return sorted(moment.free_symbols, key=sp.default_sort_key)
+
+
+def moment_at(key: int, *values: Any) -> Any:
+    """A moment that was printed as code. A last value of 0 shows the kind of number to return."""
+    moment = list(_PRINTED)[key]
+    return at_numbers(lambda *exact: moment.xreplace(dict(zip(_ordered(moment), exact))), values)
 
 
 def exact_gaussian(entries: Sequence[sp.Expr]) -> NormalPair:
@@ -145,19 +162,20 @@ class Slope(Moment):
         moment, dummy, _, point = self.args
         return set(moment.free_symbols - {dummy} | point.free_symbols)
 
-    def _numerically(self, bits: int) -> Ball:
+    def _numerically(self) -> arb:
         moment, dummy, n, point = self.args
-        centre, fine = read_expression(point, {}, "A parameter"), bits // 2 + 8
+        centre, fine = read_expression(point, {}, "A parameter"), ctx.prec // 2 + 8
 
-        def difference(step: sp.Expr) -> Ball:
+        def difference(step: sp.Expr) -> arb:
             values = (
                 moment.xreplace({dummy: centre + (n - 2 * k) * step / 2}) for k in range(n + 1)
             )
             total = sp.Add(*((-1) ** k * sp.binomial(n, k) * v for k, v in enumerate(values)))
-            return compiled(total / step**n)(bits + int(n) * fine)
+            with precision(ctx.prec + int(n) * fine):
+                return ball(spelt_out(total / step**n))
 
         near, far = (difference(sp.S.Half**depth) for depth in (fine, fine - 1))
-        return near[0], max(near[1], balls.reach(balls.subtract(near, far, bits)))
+        return near + within(near - far)
 
     def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr:
         moment, dummy, n, point = self.args

@@ -1,4 +1,4 @@
-"""Precision that belongs to one call, and never to the caller."""
+"""An mpmath precision that belongs to one call, and never to the caller."""
 
 import threading
 from collections.abc import Iterator
