@@ -11,6 +11,7 @@ from benchmarks.timing import REFERENCE, duration, print_table, timed
 VAR_I, VAR_J, COV = Fraction(5, 4), Fraction(4, 5), Fraction(3, 5)
 PAIR = [[VAR_I, COV], [COV, VAR_J]]
 DPS = 50
+NEAR_ONE = 1 - Fraction(1, 10**12)
 # Each function for a library of numbers, and the distance from the real axis to its singularity.
 FUNCTIONS = {
     "tanh(x)": (lambda lib, t: lib.tanh(t), 1.5707),
@@ -59,9 +60,12 @@ def tuned_grid(f, distance):
 
 def peers():
     for text, (f, distance) in FUNCTIONS.items():
-        ours, estimate = timed(ns.evaluate, text, cov=PAIR, dps=DPS)
+        ours, estimate = timed(ns.evaluate, text, cov=PAIR, dps=DPS, repeats=20)
         cells = []
-        for seconds, value in (timed(nested, f, repeats=1), timed(tuned_grid, f, distance)):
+        for seconds, value in (
+            timed(nested, f, repeats=1),
+            timed(tuned_grid, f, distance, repeats=20),
+        ):
             with mpmath.workdps(DPS + 10):
                 digits = int(
                     -mpmath.log10(abs(mpmath.mpf(str(value)) / estimate.value - 1) + 1e-50)
@@ -76,6 +80,23 @@ def growth():
             timed(ns.evaluate, text, cov=PAIR, dps=n, repeats=2)[0] for n in (25, 50, 100, 200, 400)
         )
         yield f"`{text.replace('|', chr(92) + '|')}`", *map(duration, times)
+
+
+HARD = {
+    "A saturating staircase": ("floor(4 tanh(50x))", PAIR, 0),
+    "A kink at 1 - rho = 1e-12": ("softsign(x - 1/3)", [[1, NEAR_ONE], [NEAR_ONE, 1]], 0),
+    "A far mean": ("mish(x)", PAIR, -300),
+    "A huge variance": ("silu(x)", [[10**8, 10**8 // 2], [10**8 // 2, 10**8]], 0),
+    "2,600 jumps": ("floor(100x)", PAIR, 0),
+    "A bump of width 1e-6": ("tanh(x) + exp(-1e12 (x - 0.7)^2)", PAIR, 0),
+    "A bump with ripples": ("tanh(x) + sinc(1000(x - 0.7))^40", PAIR, 0),
+}
+
+
+def hard_cases():
+    for name, (text, cov, mean) in HARD.items():
+        seconds = timed(ns.evaluate, text, cov=cov, mean=[mean, mean], repeats=1)[0]
+        yield name, f"`{text}`", duration(seconds)
 
 
 def reference_points():
@@ -107,6 +128,7 @@ def main():
         "tau to 50 digits", ["f", "npnsym", "Nested `mpmath.quad`", "Hand-tuned grid"], peers()
     )
     print_table("Time against digits", ["f", "25", "50", "100", "200", "400"], growth())
+    print_table("Hard cases at 30 digits", ["Case", "f", "Time"], hard_cases())
     print_table(
         "Reference points at 25 digits",
         ["Method", "Points", "Median", "Slowest"],

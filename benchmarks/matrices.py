@@ -2,6 +2,7 @@
 
 import time
 import tracemalloc
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -10,6 +11,8 @@ import npnsym as ns
 from benchmarks.timing import duration, print_table, timed
 
 SIZE = 2000
+# The peers do not factorise their input either.
+unvalidated = partial(ns.transform_covariance, validate=False)
 
 
 def fastest(function, *args, repeats=7):
@@ -74,9 +77,7 @@ def dense():
         cells = []
         for cov in cases.values():
             peer = peers.get(f, relu)
-            ours = fastest(
-                ns.transform_covariance, f, cov, repeats=2 if cov is cases["near 0.99"] else 7
-            )
+            ours = fastest(unvalidated, f, cov, repeats=2 if cov is cases["near 0.99"] else 7)
             theirs = fastest(peer, cov) * (SIZE * (SIZE + 1) / 1000 if peer is tanh_rule else 1)
             if f in peers and peer is not tanh_rule:
                 assert np.allclose(ns.transform_covariance(f, cov), peer(cov), rtol=0, atol=1e-7)
@@ -84,20 +85,36 @@ def dense():
         yield f"`{f}`", *cells
 
 
+def random_sparse(size=100_000):
+    rng = np.random.default_rng(0)
+    links = sparse.coo_array(
+        (rng.uniform(-0.2, 0.2, 450_000), rng.integers(size, size=(2, 450_000))), (size, size)
+    )
+    return (links + links.T + sparse.diags(rng.uniform(1, 2, size))).tocsr()
+
+
+def validation():
+    for name, cov in (
+        ("Dense, d = 2000", covariance(SIZE, 12)),
+        ("Sparse, d = 100,000", random_sparse()),
+    ):
+        times = (
+            fastest(call, "relu(x)", cov, repeats=3)
+            for call in (ns.transform_covariance, unvalidated)
+        )
+        yield name, *map(duration, times)
+
+
 def other_sizes():
     small = covariance(8, 12)
-    rng, size = np.random.default_rng(0), 100_000
-    links = sparse.coo_array(
-        (rng.uniform(-0.1, 0.1, 450_000), rng.integers(size, size=(2, 450_000))), (size, size)
-    )
-    thin = (links + links.T + sparse.diags(rng.uniform(1, 2, size))).tocsr()
+    thin = random_sparse()
     large = covariance(10_000, 100)
     for f in ("relu(x)", "gelu(x)", "tanh(x)", "clip(x, -1, 1)"):
         first = timed(ns.transform_covariance, f, small, repeats=2)[0]
         again = fastest(ns.transform_covariance, f, small, repeats=200)
-        seconds = [fastest(ns.transform_covariance, f, cov, repeats=1) for cov in (thin, large)]
+        seconds = [fastest(unvalidated, f, cov, repeats=1) for cov in (thin, large)]
         tracemalloc.start()
-        ns.transform_covariance(f, large)
+        unvalidated(f, large)
         extra = tracemalloc.get_traced_memory()[1] / large.nbytes - 1
         tracemalloc.stop()
         yield f"`{f}`", *map(duration, (first, again, *seconds)), f"{extra:.1%}"
@@ -114,3 +131,4 @@ def main():
         "Memory beyond the output",
     ]
     print_table("Other sizes", header, other_sizes())
+    print_table("Validation", ["ReLU", "By default", "`validate=False`"], validation())

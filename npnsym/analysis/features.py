@@ -42,7 +42,7 @@ def cuts(expr: sp.Expr, lower: float, upper: float, wide: float) -> list[Cut]:
         return size(stretch.width) < max(size(stretch.lower), size(arb(wide))) - _FINEST
 
     def is_leaf(stretch: Stretch) -> bool:
-        return is_sliver(stretch) or (stretch.is_smooth and _is_resolved(stretch, scale))
+        return is_sliver(stretch) or (stretch.is_smooth and _is_resolved(stretch, scale, wide))
 
     panels = list(leaves(whole, is_leaf, _MOST_STEPS, at_edges=True))
     found = [Cut(float(s.lower), _spread(s.values)) for s in panels if is_sliver(s)]
@@ -74,9 +74,10 @@ def _size_at(stretch: Stretch, share: arb) -> arb:
     return value.abs_upper() if value.is_finite() else ZERO
 
 
-def _is_resolved(stretch: Stretch, scale: arb) -> bool:
+def _is_resolved(stretch: Stretch, scale: arb, wide: float) -> bool:
     with precision(stretch.prec):
         half = stretch.width / 2
         box = acb((stretch.lower + half) + arb(0, half * 1.25), arb(0, half * 0.75))
         wanted = _GROWTH * max(scale, _size_at(stretch, arb(0.5)))
-        return bound_on(stretch.expr, box, wanted) <= wanted
+        # Halving a wide stretch makes no cut, and is cheaper than a sharper bound.
+        return bound_on(stretch.expr, box, wanted if half < wide else INFINITY) <= wanted

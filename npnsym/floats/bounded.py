@@ -89,7 +89,7 @@ def _elementary(expr: sp.Expr, row: Elementary, arguments: list[Bounded]) -> Bou
         error = error + _EPS * abs(u)
     elif _is_exact(error):
         return value, 2 * _rounding(value)
-    slope = value if row.function is sp.exp else _plain(_slope(expr.func, expr.args[:-1]), u)
+    slope = value if row.function is sp.exp else plain(_slope(expr.func, expr.args[:-1]), u)
     # A first-order bound says nothing where the argument has lost its digits.
     carried = np.where(error < 1e-6 * (1 + abs(u)), abs(slope) * error, np.inf)
     return value, carried + 2 * _rounding(value)
@@ -104,15 +104,32 @@ def _slope(function: type, parameters: tuple[sp.Expr, ...]) -> sp.Expr:
     return derivative(function(*parameters, x, evaluate=False))
 
 
-def _plain(expr: sp.Expr, u: Any) -> Any:
+def plain(expr: sp.Expr, u: Any) -> Any:
     """An expression in x, with no bound."""
     if expr.is_Atom:
         return u if expr == x else _float(expr) if expr.is_number else np.nan
-    parts = [_plain(argument, u) for argument in expr.args]
+    parts = [plain(argument, u) for argument in expr.args]
+    if expr.is_Pow and expr.exp in range(2, 9):
+        return reduce(mul, parts[:1] * int(expr.exp))
     if expr.is_Add or expr.is_Mul or expr.is_Pow:
         return reduce(add if expr.is_Add else mul if expr.is_Mul else pow, parts)
+    if isinstance(expr, sp.Abs | sp.sign):
+        return abs(parts[0]) if isinstance(expr, sp.Abs) else np.sign(parts[0])
     row = row_of(expr)
     return _function(row)(*parts) if row and row.floats else np.nan
+
+
+@lru_cache(maxsize=1024)
+def never_cancels(expr: sp.Expr) -> bool:
+    """Whether `plain` keeps its digits, unless it leaves the range of floats on the way."""
+    if expr.is_Mul or isinstance(expr, sp.Abs | sp.sign) or (expr.is_Pow and expr.exp.is_Rational):
+        return all(map(never_cancels, expr.args))
+    if expr.is_Add:  # odd powers of x have its sign, and even ones are positive
+        terms = [term.as_coeff_exponent(x) for term in expr.args]
+        kinds = {(c > 0, n % 2) if c.is_Rational and n.is_Integer else None for c, n in terms}
+        return len(kinds) == 1 and None not in kinds
+    row = row_of(expr)
+    return expr.is_Atom or bool(row and hasattr(np, str(row.floats)) and expr.args == (x,))
 
 
 def _stepwise(function: Callable[[Any], Any], u: Bounded) -> Bounded:

@@ -33,6 +33,9 @@ _TO_CHEBYSHEV = np.linalg.inv(chebyshev.chebvander(chebyshev.chebpts1(_NODES)[::
 
 def values_of(expr: sp.Expr, points: Array, tolerance: float = 1e-12, floor: Any = 0.0) -> Array:
     """A spelt-out f, to that share of its own size or of `floor`. NaN where it is not real."""
+    with suppress(FloatingPointError), np.errstate(all="raise"):
+        if bounded.never_cancels(expr):
+            return np.broadcast_to(bounded.plain(expr, points), points.shape) + 0.0
     value, bound = bounded.of(expr, {x: points})
     values = np.array(np.broadcast_to(value, points.shape), dtype=float)
     if np.ndim(bound) == 0 and bound == 0 and np.isfinite(values.sum()):

@@ -25,7 +25,7 @@ from npnsym.precise.work import Work
 
 _EPS = 2.0**-52
 _PROBES = np.array([side * z for z in (9, 10, 12, 14, 17, 20, 24, 28, 32, 36) for side in (-1, 1)])
-_SHELLS = np.array([4, 6, 8, 9, 10, 11, 12, 14, 16, 18, 20, 23, 26, 29, 32, 36, 40])
+_SHELLS = np.array([4, 10, 12, 15, 20, 28, 40])
 _HALF = arb(0.5)
 
 
@@ -91,6 +91,9 @@ def _cuts(expr: sp.Expr, window: Window, radius: int) -> Cuts:
 @lru_cache(maxsize=256)
 def _shells(expr: sp.Expr, window: Window) -> tuple[Array, Array, Array, float]:
     """Edges in x; the range of f between each two; and the energy beyond them all."""
+    if (whole := Stretch(expr, -INFINITY, INFINITY, 53).values).is_finite:
+        least, most = (np.array([float(end)]) for end in whole[:2])
+        return np.array([-np.inf, np.inf]), least, most, 0.0
     reach = _SHELLS * window.scale
     middle = np.linspace(window.lowest, window.highest, 9)
     edges = np.unique([*(window.lowest - reach), *middle, *(window.highest + reach)])

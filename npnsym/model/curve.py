@@ -8,6 +8,7 @@ import sympy as sp
 from npnsym.analysis.monotone import Course, course
 from npnsym.analysis.solving import solved_for
 from npnsym.analysis.spelling import derivative, enclosable, spelt_out
+from npnsym.elementary import Log1p
 from npnsym.errors import brief
 from npnsym.floats import roots
 from npnsym.floats.function import values_of
@@ -73,16 +74,16 @@ class Curve:
         return spelt_out(sp.log(self._slope, evaluate=not self._slope.free_symbols))
 
     def log_slope(self, points: Array) -> Array:
-        result = _within(self._log_slope, points, self.course.domain, 1.0)
-        if np.isnan(result.sum()):  # the slope may be 0, or infinite, at a single point
-            least, most = self.course.domain
-            odd = np.isnan(result) & (points > least) & (points < most)
-            result[odd] = np.nan_to_num(
-                np.log(values_of(self._slope, points[odd])),
-                nan=np.inf,
-                neginf=-np.inf,
-                posinf=np.inf,
-            )
+        """The slope itself may be 0, infinite, or past the range of floats."""
+        is_plain, domain = isinstance(self._log_slope, sp.log | Log1p), self.course.domain
+        if is_plain and np.isfinite(
+            (result := np.log(_within(self._slope, points, domain, 0))).sum()
+        ):
+            return result
+        result = _within(self._log_slope, points, domain, 1.0)
+        if np.isnan(result.sum()):
+            odd = np.isnan(result) & (points > domain[0]) & (points < domain[1])
+            result[odd] = np.where(values_of(self._slope, points[odd]) == 0, -np.inf, np.inf)
         return result
 
     def inverse(self, values: Array) -> Array:
