@@ -8,7 +8,7 @@ from npnsym.errors import InputError
 
 LENGTH = 50_000  # characters of text
 NESTING = 50  # brackets and functions inside one another
-SIZE = 3_000  # parts in the argument of a named transform, written out in full
+SIZE = 8_000  # parts in the argument of a named transform, written out in full
 DEGREE = 200  # total power of x and the parameters
 DIGITS = 2_000  # of an exact number, counting its exponent
 TERMS = 50_000  # products of terms in one expansion

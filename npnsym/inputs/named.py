@@ -28,7 +28,7 @@ def leaky_relu(x: sp.Expr, a: sp.Expr = sp.S.One / 100) -> sp.Expr:
 def elu(x: sp.Expr, a: sp.Expr = sp.S.One) -> sp.Expr:
     """x where x > 0, and a (exp(x) - 1) elsewhere."""
     if _is_pieced(x):
-        return relu(x) + a * (sp.exp(-relu(-x)) - 1)
+        return relu(x) + a * (sp.exp(-relu(-x), evaluate=False) - 1)
     return sp.Piecewise((x, x > 0), (a * (sp.exp(x) - 1), True))
 
 
