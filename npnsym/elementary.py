@@ -2,7 +2,7 @@
 
 Every evaluator reads this table, so a new function is one row. Functions that are plain
 combinations of these, such as tan, are spelt out in `analysis/spelling.py`. Gates, such as abs
-and floor, are not smooth, and are in `analysis/intervals.py`.
+and floor, are not smooth, and are in `analysis/branches.py`.
 """
 
 from collections.abc import Callable

@@ -33,6 +33,7 @@ def single(quantity, var, mean=0):
         ("sign(tanh(x)-tanh(x-1))*x", single("variance", 10000), 10000),
         ("sign(atan(x + 1) - atan(x))*x", single("variance", 10**8), 10**8),
         ("floor((3 erf(40x) + 7)/10)", single("expectation", 1, -9), 0),
+        ("floor(exp(200) sign(x)) - floor(exp(200)) sign(x)", single("variance", 1), "0.25"),
         (DEAD_ZONE, single("expectation", 1), "-0.30853753872598689636"),
         (DEAD_ZONE, {"quantity": "kappa"}, "0.53309454607894357028"),
         (DEAD_ZONE, {"g": "x^2", "cov": HALF}, "-0.044008165845537434722"),

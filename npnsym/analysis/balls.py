@@ -52,6 +52,14 @@ def balls(expr: sp.Expr, points: list[arb]) -> list[arb]:
     return values if isinstance(values, list) else [values] * len(points)
 
 
+def value_at(expr: sp.Expr, point: arb) -> arb:
+    """Not finite where there is no value."""
+    try:
+        return ball(expr, {x: point}) if point.is_finite() else arb.nan()
+    except Undefined:
+        return arb.nan()
+
+
 def rational(value: arb) -> sp.Rational:
     """An exact ball as a SymPy number."""
     mantissa, exponent = map(int, value.man_exp())

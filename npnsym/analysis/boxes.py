@@ -11,8 +11,7 @@ from typing import Any
 import sympy as sp
 from flint import acb, arb
 
-from npnsym.analysis.balls import ball, hypergeometric, method_of, whole_power
-from npnsym.analysis.intervals import value_at
+from npnsym.analysis.balls import ball, hypergeometric, method_of, value_at, whole_power
 from npnsym.analysis.precision import INFINITY
 from npnsym.analysis.spelling import derivative, rebuilt, through_logarithms, varies
 from npnsym.elementary import NOT_ANALYTIC, Elementary, reciprocal, row_of

@@ -13,9 +13,8 @@ from typing import Any
 import sympy as sp
 from flint import arb
 
-from npnsym.analysis.balls import sign_of
+from npnsym.analysis.balls import sign_of, value_at
 from npnsym.analysis.growth import Growth, Rate, growth_at_infinity
-from npnsym.analysis.intervals import value_at
 from npnsym.analysis.precision import INFINITY, ZERO, precision, size, to_text
 from npnsym.analysis.singularities import PowerLaw, power_law
 from npnsym.analysis.spelling import GATES, enclosable, is_evidently_positive, spelt_out

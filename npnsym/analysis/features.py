@@ -11,8 +11,9 @@ from typing import NamedTuple
 import sympy as sp
 from flint import acb, arb
 
+from npnsym.analysis.balls import value_at
 from npnsym.analysis.boxes import bound_on
-from npnsym.analysis.intervals import Interval, value_at
+from npnsym.analysis.intervals import Interval
 from npnsym.analysis.precision import INFINITY, ZERO, good_bits, precision, size
 from npnsym.analysis.stretches import Stretch, leaves, raised
 

@@ -12,7 +12,8 @@ import sympy as sp
 from flint import arb
 
 from npnsym.analysis.balls import ball, rational, sign_of
-from npnsym.analysis.intervals import EVERYTHING, Interval, Intervals, hull, image, union
+from npnsym.analysis.branches import Intervals
+from npnsym.analysis.intervals import EVERYTHING, Interval, hull, image, union
 from npnsym.analysis.precision import INFINITY, ONE, ZERO, Undefined, power_of_two, precision, size
 from npnsym.analysis.spelling import derivative, is_gated, operations, seen_from, spelt_out, varies
 from npnsym.analysis.zeros import linear

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import sympy as sp
 from flint import arb
 
-from npnsym.analysis.intervals import value_at
+from npnsym.analysis.balls import value_at
 from npnsym.analysis.precision import INFINITY, power_of_two, precision, refined, size
 from npnsym.analysis.spelling import derivative, spelt_out, varies
 from npnsym.analysis.stretches import Stretch, leaves

@@ -9,9 +9,8 @@ from typing import NamedTuple
 import sympy as sp
 from flint import arb
 
-from npnsym.analysis.balls import ball
+from npnsym.analysis.balls import ball, value_at
 from npnsym.analysis.growth import growth_near
-from npnsym.analysis.intervals import value_at
 from npnsym.analysis.precision import INFINITY, ZERO, power_of_two, precision, refined, size, within
 from npnsym.analysis.spelling import spelt_out
 from npnsym.analysis.stretches import Stretch

@@ -13,9 +13,10 @@ from math import inf
 import sympy as sp
 from flint import arb
 
-from npnsym.analysis.balls import ball
+from npnsym.analysis.balls import ball, value_at
+from npnsym.analysis.branches import Intervals, Switch
 from npnsym.analysis.growth import sign_of_tail
-from npnsym.analysis.intervals import EVERYTHING, Interval, Intervals, Switch, value_at
+from npnsym.analysis.intervals import EVERYTHING, Interval
 from npnsym.analysis.precision import (
     INFINITY,
     MOST_EXTRA_BITS,
@@ -63,9 +64,6 @@ class Stretch:
 
     def _far_sign(self, u: sp.Expr) -> int:
         return sign_of_tail(u, self.lower, 1) or sign_of_tail(u, self.upper, -1)
-
-    def __repr__(self) -> str:
-        return f"Stretch({self.expr}, {self.lower}, {self.upper})"
 
     @property
     def is_smooth(self) -> bool:

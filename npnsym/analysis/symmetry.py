@@ -7,8 +7,7 @@ from typing import NamedTuple
 import sympy as sp
 from flint import arb
 
-from npnsym.analysis.balls import ball
-from npnsym.analysis.intervals import value_at
+from npnsym.analysis.balls import ball, value_at
 from npnsym.analysis.pieces import pieces
 from npnsym.analysis.precision import precision
 from npnsym.analysis.spelling import is_gated, spelt_out

@@ -13,9 +13,8 @@ import sympy as sp
 from flint import acb, arb
 from numpy.polynomial import chebyshev
 
-from npnsym.analysis.balls import balls
+from npnsym.analysis.balls import balls, value_at
 from npnsym.analysis.boxes import bound_on
-from npnsym.analysis.intervals import value_at
 from npnsym.analysis.precision import good_bits, power_of_two, precision, refined, size
 from npnsym.analysis.stretches import Stretch, raised
 from npnsym.errors import NpnsymError, PrecisionError, brief

@@ -11,7 +11,7 @@ import sympy as sp
 from flint import arb
 
 from npnsym.analysis import features
-from npnsym.analysis.intervals import value_at
+from npnsym.analysis.balls import value_at
 from npnsym.analysis.precision import INFINITY, precision
 from npnsym.analysis.spelling import spelt_out
 from npnsym.analysis.stretches import Stretch

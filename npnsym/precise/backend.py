@@ -20,7 +20,7 @@ from npnsym.errors import DivergenceError, InputError
 from npnsym.inputs.laws import STANDARD, Normal, NormalPair
 from npnsym.inputs.quantity import Quantity
 from npnsym.precise import hermite, taylor
-from npnsym.precise.integrand import centred
+from npnsym.precise.centring import centred
 from npnsym.precise.outcome import SERIES, Method, Outcome
 from npnsym.precise.power_series import PowerSeries
 from npnsym.precise.quadrature import Correlation, Quadrature

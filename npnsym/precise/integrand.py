@@ -1,28 +1,22 @@
 """f under a Gaussian weight: its values, and bounds on it along the line and beside it."""
 
-from fractions import Fraction
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import pairwise
-from math import inf
 
 import sympy as sp
 from flint import acb, arb
 
-from npnsym.analysis.balls import ball, constant, rational
+from npnsym.analysis.balls import ball, constant, value_at
 from npnsym.analysis.boxes import bound_on
 from npnsym.analysis.growth import Growth, Rate, growth_at_infinity
-from npnsym.analysis.intervals import value_at
 from npnsym.analysis.precision import (
     INFINITY,
     ZERO,
-    good_bits,
-    power_of_two,
     precision,
-    refined,
     size,
 )
 from npnsym.analysis.singularities import PowerLaw, power_law
-from npnsym.analysis.spelling import operations, spelt_out, varies
+from npnsym.analysis.spelling import operations, spelt_out
 from npnsym.analysis.stretches import Stretch
 from npnsym.errors import PrecisionError
 from npnsym.inputs.laws import Normal
@@ -31,8 +25,6 @@ from npnsym.precise.work import Work, cost
 _BOUND_BITS = 160
 _FARTHEST = 2.0**40  # deviations from the mean
 _NARROW = 2.0**-10  # of a deviation: a stretch with no bound is then taken to hold a singularity
-_TYPICAL = (0.0731, -0.5719, 0.8923)  # values of z at which f is unlikely to jump
-_MOST_CENTRE_BITS = 8192
 
 
 class Integrand:
@@ -191,40 +183,3 @@ def standardiser(normal: Normal, bits: int) -> tuple[arb, arb]:
     mean = constant(normal.mean, bits + int(max(0, offset)) + 4)
     with precision(bits + 8):
         return mean, var.sqrt()
-
-
-@lru_cache(maxsize=256)
-def centred(expr: sp.Expr, normal: Normal) -> sp.Expr:
-    """f less a typical value, as a short number.
-
-    A covariance ignores the constant, and without it few digits are lost to the product of means.
-    """
-    mean, deviation = standardiser(normal, _BOUND_BITS)
-    offset = int(max(0, size(mean) - size(deviation))) + 24
-    with precision(offset):
-        first, *others = ((mean + deviation * z).mid() for z in _TYPICAL)
-    plain = spelt_out(expr)
-
-    def spread() -> arb:
-        middle = value_at(plain, first)
-        return sum((abs(value_at(plain, point) - middle) for point in others), ZERO)
-
-    if not (change := refined(spread, 4, 24)) > 0:
-        if not varies(level := Stretch(plain, first, others[1], 8).expr):
-            return expr - level
-        change = refined(spread, 4, _MOST_CENTRE_BITS)
-    unit = size(change) + 3 if change.is_finite() else inf
-    value = refined(partial(value_at, plain, first), 4, 64)
-    if not size(value) > unit or not value.is_finite():
-        return expr
-    with precision(min(size(value) - unit, _MOST_CENTRE_BITS) + offset + 64):
-        value = value_at(plain, first)
-        # A limit such as 1/3 is best taken off exactly.
-        simple = (
-            sp.Rational(Fraction(float(value)).limit_denominator(1000)) if size(value) < 30 else 0
-        )
-        if simple and size(value - ball(simple)) <= unit:
-            return expr - simple
-        if unit > -inf and good_bits(value) > 0:
-            value = (value * power_of_two(-unit) + 0.5).mid().floor() * power_of_two(unit)
-    return expr - rational(value.mid())
