@@ -229,3 +229,28 @@ def test_a_wrong_correlation_is_caught(f, formula, monkeypatch, fresh_engine):
     right = NormalPair.rho.fget
     monkeypatch.setattr(NormalPair, "rho", property(lambda law: right(law) * 9 / 10))
     assert ns.check(f, formula=formula, dps=15).status == "failed"
+
+
+@pytest.mark.parametrize(
+    ("f", "formula"),
+    [
+        ("Piecewise((1, (x > a) & (x < 400)), (0, True))", "Phi(4) - Phi(a/100)"),
+        ("min(a, 400) + x", "a"),
+        ("a + x", "4 - sqrt(16 - 8a + a^2)"),
+    ],
+)
+def test_a_formula_that_fails_only_for_a_large_parameter(f, formula):
+    assert ns.check(f, quantity="expectation", cov=10**4, formula=formula).status == "failed"
+
+
+@pytest.mark.parametrize(("factor", "status"), [(2, "passed"), (3, "failed")])
+def test_a_formula_written_as_a_sum_or_an_integral(factor, status):
+    k, t = sp.Symbol("k", integer=True), sp.Symbol("t")
+    series = sp.Sum(
+        sp.binomial(2 * k, k) * ns.rho ** (2 * k + 1) / 4**k / (2 * k + 1), (k, 0, sp.oo)
+    )
+    for arcsine in (series, sp.Integral(1 / sp.sqrt(1 - t**2), (t, 0, ns.rho))):
+        assert ns.check("sign(x)", formula=factor / sp.pi * arcsine, dps=20).status == status
+    weight = sp.exp(-(t**2) / (2 * ns.sigma_ii)) / sp.sqrt(factor * sp.pi * ns.sigma_ii)
+    mean = sp.Integral(abs(t - 1) * weight, (t, -sp.oo, sp.oo))
+    assert ns.check("abs(x - 1)", quantity="expectation", formula=mean, dps=20).status == status

@@ -230,3 +230,92 @@ def test_a_formula_prints_as_what_it_is(share):
     expected = (4 / np.pi * (0.75**0.5 + 0.5 * np.arcsin(0.5) - 1)) ** 2
     assert sp.lambdify([s, sp.Symbol("r", real=True)], square)(2, 0.5) == near(expected, 10)
     assert ns.lambdify(["s", "r"], str(square))(2, 0.5) == near(expected)
+
+
+def model(f, var=1, mean=0):
+    return ns.Nonparanormal(latent_cov=[[var]], latent_mean=[mean], transform=f)
+
+
+def test_a_factor_that_underflows_beside_a_huge_one():
+    for var, cov in ((740, 700), (750, 700)):
+        expected = float(mpmath.exp(-var) * mpmath.sinh(cov))
+        assert ns.transform_covariance("sin(x)", [[var, cov], [cov, var]])[0, 1] == near(
+            expected, 9
+        )
+        assert ns.lambdify(SIGMAS, ns.tau("sin(x)"))(var, var, cov) == near(expected)
+    expected = float(mpmath.exp(-750) * mpmath.mpf(750) ** 100)
+    assert model("exp(-x) x^100", 1e-40, 750).rvs(1, rng=0)[0, 0] == near(expected, 11)
+    with pytest.raises(ns.PrecisionError, match="below the range"):
+        ns.transform_covariance("exp(x)", C, mean=[-750, 300])
+
+
+def test_a_root_on_a_curve_that_spans_many_orders_of_magnitude():
+    expected = float(mpmath.asinh(1e-60 * mpmath.sinh(784)) / 784)
+    assert ns.latent_rho("sin(28x)", target=1e-60) == near(expected, 10)
+
+
+@pytest.mark.parametrize(
+    ("h", "inverse"),
+    [
+        ("log(x/(1-x))", special.expit),
+        ("log(1/x - 1)", lambda z: special.expit(-z)),
+        ("log((x-2)/(5-x))", lambda z: 2 + 3 * special.expit(z)),
+    ],
+)
+def test_a_gaussianizer_with_a_pole_at_each_end(h, inverse):
+    sample = ns.Nonparanormal(latent_cov=[[1]], gaussianizer=h).rvs(5, rng=0)
+    assert sample == near(inverse(model("x").rvs(5, rng=0)))
+
+
+@pytest.mark.parametrize(
+    ("f", "h", "point"),
+    [
+        ("x/(1 - exp(-x))", lambda z: -z / mpmath.expm1(-z), 1e-3),
+        ("1/tanh(x) - 1/x", lambda z: mpmath.coth(z) - 1 / z, -0.7),
+        ("phi(x)/Phi(x)", lambda z: mpmath.npdf(z) / mpmath.ncdf(z), -30),
+        ("tan(pi (Phi(x) - 1/2))", lambda z: mpmath.tan(mpmath.pi * (mpmath.ncdf(z) - 0.5)), 6),
+        ("x + sin(x)^2", lambda z: z + mpmath.sin(z) ** 2, 0.3),
+        ("x + floor(x)", lambda z: z + mpmath.floor(z), 40.5),
+    ],
+)
+def test_the_density_where_the_slope_cancels_or_the_point_is_far(f, h, point):
+    with mpmath.workdps(50):
+        y, slope = float(h(mpmath.mpf(point))), abs(mpmath.diff(h, point))
+        expected = float(mpmath.log(mpmath.npdf(point) / slope))
+    assert model(f).logpdf([y]) == near(expected, 10)
+
+
+def test_poles_without_end_are_refused():
+    with pytest.raises(ns.InputError, match="not monotone"):
+        model("tan(x)").pdf([0.3])
+    with pytest.raises(ns.InputError, match="not monotone"):
+        ns.Nonparanormal(latent_cov=[[1]], gaussianizer="tan(x)")
+
+
+def test_a_small_variance_at_a_removable_singularity():
+    # The function is 1/2 - x^2/24 + ..., and x^2 has the variance 2 v^2.
+    assert ns.transform_covariance("(1 - cos(x))/x^2", [[1e-14]])[0, 0] == near(2e-28 / 24**2)
+
+
+def test_slopes_that_vanish_or_only_look_as_if_they_jump_at_a_correlation_of_one():
+    def slope(f, order):
+        return ns.lambdify(ns.rho, ns.tau(f, cov=[[1, ns.rho], [ns.rho, 1]]).diff(ns.rho, order))
+
+    assert slope("relu(x)^2", 1)(-1) == slope("relu(x - 1)", 1)(-1) == 0
+    expected = normal_mean(lambda z: 4 / (1 + abs(z)) ** 6)
+    assert slope("softsign(x)", 2)(1) == near(float(expected))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: model("x").pdf(np.array([1 + 1j])),
+        lambda: ns.lambdify(SIGMAS, ns.tau("relu"))(-1, -1, 0.5),
+        lambda: ns.parse("np.clip(x, None, 1)"),
+        lambda: ns.tau(lambda u: u if sp.sign(u) == 1 else 0),
+        lambda: ns.Nonparanormal(latent_cov=C, transform="x").density(["u", "u"]),
+    ],
+)
+def test_input_that_would_be_misread_is_refused(call):
+    with pytest.raises(ns.InputError):
+        call()

@@ -13,7 +13,9 @@ from support import HALF, assert_digits, normal_mean
 
 import npnsym as ns
 from npnsym.analysis import stretches
-from npnsym.elementary import TABLE, Stable
+from npnsym.analysis.boxes import bound_on
+from npnsym.elementary.table import TABLE, Stable, row_of
+from npnsym.special import enclosures
 
 BOTH = ("auto", "quadrature")
 DEAD_ZONE = "floor(soft_threshold(x, 1/2))"
@@ -208,3 +210,104 @@ def test_the_callers_arb_precision_neither_matters_nor_changes():
     with ctx.workprec(7):
         assert_digits(ns.evaluate("tanh(x)", cov=HALF).value, "0.18632441320344808611", 19)
         assert (ctx.prec, ctx.cap) == (7, 10) and acb(1).exp().rel_accuracy_bits() < 8
+
+
+def mills(z):
+    return mpmath.npdf(z) / mpmath.ncdf(z)
+
+
+@pytest.mark.parametrize(
+    ("f", "h"),
+    [
+        ("log(besseli(0, x))", lambda z: mpmath.log(mpmath.besseli(0, z))),
+        (
+            "x besseli(1, x)/besseli(0, x)",
+            lambda z: z * mpmath.besseli(1, z) / mpmath.besseli(0, z),
+        ),
+        ("besselj(1/2, |x|)", lambda z: mpmath.besselj(0.5, abs(z))),
+        ("1/gamma(x)", mpmath.rgamma),
+        ("digamma(1 + |x|)", lambda z: mpmath.digamma(1 + abs(z))),
+        ("hyper([-1/2], [1], -x^2)", lambda z: mpmath.hyp1f1(-0.5, 1, -z * z)),
+        ("phi(x)/Phi(x)", mills),
+        (abs(1 + sp.exp(sp.I * ns.x / 8)), lambda z: 2 * abs(mpmath.cos(z / 16))),
+    ],
+)
+def test_special_functions_as_people_combine_them(f, h):
+    with mpmath.workdps(20):
+        expected = mpmath.quad(lambda z: h(z) * mpmath.npdf(z), [-12, -4, -1, 0, 1, 4, 12])
+    assert_digits(ns.evaluate(f, dps=16, **single("expectation", 1)).value, expected, 15)
+
+
+def test_extreme_value_laws_have_their_known_moments():
+    gumbel, frechet = "-log(-log(Phi(x)))", "(-log(Phi(x)))^(-1/5)"
+    assert_digits(ns.evaluate(gumbel, **single("variance", 1)).value, sp.pi**2 / 6, 29)
+    assert_digits(ns.evaluate(frechet, **single("expectation", 1)).value, sp.gamma("4/5"), 29)
+
+
+def test_a_square_wave_as_a_power_of_minus_one():
+    levels = ((-1) ** k * (mpmath.ncdf(k + 0.75) - mpmath.ncdf(k - 0.25)) for k in range(-15, 15))
+    estimate = ns.evaluate("(-1)^floor(x)", **single("expectation", 1, "1/4"))
+    assert_digits(estimate.value, mpmath.fsum(levels), 12)
+
+
+def test_a_sawtooth_is_uncorrelated_with_an_even_function():
+    assert ns.evaluate("mod(x, 1)", "abs(x)", cov=HALF).value == 0
+
+
+@pytest.mark.parametrize(("f", "var"), [("log|x|", 10**8), (sp.besselk(0, abs(ns.x)), 1)])
+def test_a_singularity_at_an_exact_point_is_proved(f, var):
+    assert ns.evaluate(f, dps=10, **single("expectation", var, 1)).proved
+
+
+def test_far_poles_of_gamma_are_found():
+    with pytest.raises(ns.DivergenceError, match="-100"):
+        ns.evaluate("gamma(x + 100)", **single("variance", 1))
+
+
+@pytest.mark.parametrize(("f", "side"), [("clip(x, -1, 1)", 1), ("elu(x)", -1)])
+@pytest.mark.parametrize("digits", [13, 20])
+def test_evalf_beside_a_correlation_of_one(f, side, digits):
+    rho = side * (1 - sp.Rational(1, 10**digits))
+    formula = ns.tau(f, cov=[[1, ns.rho], [ns.rho, 1]]).subs(ns.rho, rho)
+    expected = ns.evaluate(f, cov=[[1, rho], [rho, 1]], method="quadrature", dps=20).value
+    assert_digits(formula, expected, 18)
+
+
+def test_an_interrupt_passes_through_arbs_integrator(monkeypatch):
+    def interrupted(self, t, level=0):
+        if t.rad() > 0.01:
+            raise KeyboardInterrupt
+        return t
+
+    monkeypatch.setattr(enclosures._Density, "_at", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        enclosures.bivariate(acb(1), acb(2), arb(0.5))
+
+
+def cases_of(row):
+    orders = [sp.S(0), sp.S(3), *([] if row.function is sp.polygamma else [sp.S.Half])]
+    return [row.function(*[n] * row.parameters, ns.x, evaluate=False) for n in orders]
+
+
+@pytest.mark.parametrize(
+    "expr",
+    dict.fromkeys(
+        case
+        for row in TABLE.values()
+        if row.envelope or row.by_parameters or row.box
+        for case in cases_of(row)
+    ),
+    ids=str,
+)
+def test_the_tables_bounds_hold_at_points(expr):
+    row, draw = row_of(expr), random.Random(0)
+    plain = expr.written_out(ns.x) if isinstance(expr, Stable) else expr
+    plain = plain.replace(sp.erfcinv, lambda u: sp.erfinv(1 - u))
+    points = [side * draw.uniform(0.5, 1) * 2.0**k for k in range(-6, 5) for side in (-1, 1)]
+    for point in (p for p in points if row.domain[0] < p < row.domain[1]):
+        with ctx.workprec(64):
+            value = sp.re(plain.subs(ns.x, sp.Rational(point)).evalf(30, maxn=500))
+            assert bound_on(expr, acb(arb(point, 0.01), arb(0, 0.01))) >= float(abs(value))
+            assert float(row.range[0]) <= value <= float(row.range[1])
+            if row.envelope:
+                assert abs(value) <= row.envelope(sp.Float(point))

@@ -17,7 +17,7 @@ from sympy.core.relational import Relational
 
 from npnsym.analysis.precision import MOST_EXTRA_BITS, ONE, ZERO, Undefined, from_mpf, refined
 from npnsym.analysis.spelling import spelt_out
-from npnsym.elementary import Elementary, Stable, row_of
+from npnsym.elementary.table import Elementary, Stable, row_of
 from npnsym.errors import InputError, PrecisionError, brief
 from npnsym.symbols import x
 
@@ -270,7 +270,7 @@ def _other(expr: Any) -> arb:
         return from_mpf(expr)
     if expr.is_Symbol or isinstance(expr, AppliedUndef | sp.DiracDelta | sp.Derivative):
         raise InputError(f"{brief(expr)} has no numerical value. Substitute one for it.")
-    if expr in (sp.nan, sp.zoo, sp.oo, -sp.oo, sp.I):
+    if expr in (sp.nan, sp.zoo, sp.oo, -sp.oo, sp.I) or isinstance(expr, sp.AccumBounds):
         raise Undefined
     if expr.free_symbols:
         raise NeedsNumbers

@@ -13,16 +13,30 @@ from flint import acb, arb
 
 from npnsym.analysis.balls import ball, hypergeometric, method_of, value_at, whole_power
 from npnsym.analysis.precision import INFINITY
-from npnsym.analysis.spelling import derivative, rebuilt, through_logarithms, varies
-from npnsym.elementary import NOT_ANALYTIC, Elementary, reciprocal, row_of
+from npnsym.analysis.spelling import (
+    derivative,
+    operations,
+    rebuilt,
+    seen_from,
+    spelt_out,
+    through_logarithms,
+    varies,
+)
+from npnsym.analysis.switches import singular_parts, singular_points
+from npnsym.elementary.enclosures import NOT_ANALYTIC, reciprocal
+from npnsym.elementary.table import Elementary, row_of
 from npnsym.symbols import x
 
 _MOST_DERIVATIVES = 8
+_MOST_OPERATIONS = 200  # in a derivative that is worth enclosing
 _LOG_X = sp.Dummy("w")
 
 
 class _Quotient(sp.Function):
-    """Of a part and its derivative: a bound on that part over its zero, if the part is analytic."""
+    """Of u and u^(k) / k!, where u has a zero of order k at 0: a bound on u / x^k.
+
+    By Taylor's theorem, that lies in any convex set that holds the second all around 0.
+    """
 
 
 def bound_on(expr: sp.Expr, box: acb, wanted: arb = INFINITY) -> arb:
@@ -56,23 +70,48 @@ def _in_logarithm(expr: sp.Expr) -> sp.Expr:
 def _unwound(expr: sp.Expr) -> sp.Expr:
     """With the zero at x = 0 taken out of each part that is under a root, a logarithm or a line.
 
-    By Taylor's theorem, u / x^k lies in any convex set that holds u^(k) / k! all around 0. So the
-    result is a bound on `expr`, and not equal to it.
+    The result is a bound on `expr`, and not equal to it.
     """
     if not varies(expr) or expr.is_Atom:
         return expr
     is_root = expr.is_Pow and not (expr.exp.is_Integer and expr.exp > 0) and not varies(expr.exp)
     if is_root or isinstance(expr, sp.log):
-        u, order = expr.args[0], 0
-        while order < _MOST_DERIVATIVES and u.xreplace({x: sp.S.Zero}) == 0:
-            u, order = derivative(u) / (order + 1), order + 1
+        order, quotient = _zero_of(expr.args[0])
         if order and is_root:
-            return sp.exp(order * expr.exp * _LOG_X) * sp.Pow(
-                _Quotient(expr.base, u), expr.exp, evaluate=False
-            )
+            return sp.exp(order * expr.exp * _LOG_X) * sp.Pow(quotient, expr.exp, evaluate=False)
         if order:
-            return order * _LOG_X + sp.log(_Quotient(expr.args[0], u), evaluate=False)
+            return order * _LOG_X + sp.log(quotient, evaluate=False)
     return rebuilt(expr, [_unwound(argument) for argument in expr.args])
+
+
+def _zero_of(u: sp.Expr) -> tuple[int, _Quotient]:
+    """Its order at x = 0, and what is left of `u` without it."""
+    order, rest = 0, u
+    while order < _MOST_DERIVATIVES and rest.xreplace({x: sp.S.Zero}) == 0:
+        order, rest = order + 1, derivative(rest) / (order + 1)
+    return order, _Quotient(u, rest)
+
+
+def across_removable(expr: sp.Expr, box: acb) -> acb:
+    """The values on a box that holds, or is near, a point where `expr` is 0/0 but has a limit."""
+    for point in singular_points(expr, box.real):
+        if (filled := _filled(seen_from(expr, point, 1))).has(_Quotient):
+            around = (box - ball(spelt_out(point))).union(acb(0))
+            if (value := _enclosed(filled, {x: around})).is_finite():
+                return value
+    return NOT_ANALYTIC
+
+
+@lru_cache(maxsize=1024)
+def _filled(expr: sp.Expr) -> sp.Expr:
+    """With the zeros at x = 0 cancelled between each numerator and its denominator."""
+    if expr.is_Atom or all(u.xreplace({x: sp.S.Zero}) != 0 for u in singular_parts(expr)):
+        return expr
+    if (expr.is_Add or expr.is_Mul) and operations(expr) < _MOST_OPERATIONS:
+        (n, above), (d, below) = map(_zero_of, sp.fraction(sp.together(expr)))
+        if 0 < d <= n:
+            return x ** (n - d) * above / below
+    return rebuilt(expr, [_filled(argument) for argument in expr.args])
 
 
 def _enclosed(expr: Any, known: dict[sp.Expr, Any]) -> Any:
@@ -100,6 +139,7 @@ def _evaluated(expr: Any, known: dict[sp.Expr, Any]) -> Any:
     if (
         not value.is_finite()
         and _LOG_X not in known
+        and not expr.has(_Quotient)
         and (tight := _by_slope(arguments[place], known)) is not parts[place]
     ):
         parts[place] = tight
@@ -109,8 +149,10 @@ def _evaluated(expr: Any, known: dict[sp.Expr, Any]) -> Any:
 
 def _by_slope(u: sp.Expr, known: dict[sp.Expr, Any], depth: int = 0) -> Any:
     """The mean value form, where terms that cancel have made the plain box far too wide."""
-    plain, slope, box = _enclosed(u, known), derivative(u), known[x]
-    if depth == _MOST_DERIVATIVES or not varies(slope) or not plain.is_finite():
+    plain, box = _enclosed(u, known), known[x]
+    if depth == _MOST_DERIVATIVES or operations(u) > _MOST_OPERATIONS or not plain.is_finite():
+        return plain
+    if not varies(slope := derivative(u)):
         return plain
     centre = box.real.mid()
     if not plain.rad() > 8 * abs(value_at(slope, centre)) * box.rad():

@@ -15,12 +15,13 @@ from flint import arb
 from npnsym.analysis.balls import ball, method_of, sign_of, truth, value_at
 from npnsym.analysis.intervals import Interval, hull, image, union
 from npnsym.analysis.precision import INFINITY, ZERO, Undefined
-from npnsym.analysis.spelling import derivative, is_gated, rebuilt, spelt_out, varies
+from npnsym.analysis.spelling import derivative, is_gated, operations, rebuilt, spelt_out, varies
 from npnsym.analysis.switches import singular_parts
-from npnsym.elementary import TABLE, Elementary, row_of
+from npnsym.elementary.table import TABLE, Elementary, row_of
 from npnsym.symbols import x
 
 _MOST_DERIVATIVES = 8
+_MOST_OPERATIONS = 400  # in an expression whose slope is worth enclosing
 
 
 class Switch(NamedTuple):
@@ -37,13 +38,20 @@ class Intervals:
     may be infinite or not real. What it returns holds wherever the expression is real.
     """
 
-    def __init__(self, domain: Interval, far_sign: Callable[[sp.Expr], int] | None = None) -> None:
-        """Away from 0, `far_sign` may prove a sign that terms with one limit hide."""
-        self.domain, self._far_sign = domain, far_sign
+    def __init__(
+        self, domain: Interval, hidden_sign: Callable[[sp.Expr], int] | None = None
+    ) -> None:
+        """`hidden_sign` may prove a sign that terms with one limit hide, in a tail or at 0/0."""
+        self.domain, self._hidden_sign = domain, hidden_sign
         self.kinks: list[Switch] = []
         self.edges: list[Switch] = []
         self._known: dict[sp.Expr, Interval] = {x: domain}
         self._sharp: set[sp.Expr] = set()
+
+    @property
+    def count(self) -> int:
+        """Of the parts that have been enclosed."""
+        return len(self._known)
 
     def __call__(self, expr: Any) -> Interval:
         if (values := self._known.get(expr)) is None:
@@ -88,6 +96,8 @@ class Intervals:
                 self._keep_within(u, end, side, touch=not all(e.is_finite for e in row.range))
         inside, fixed = self(u), [ball(parameter) for parameter in parameters]
         values = image(row, inside, fixed)
+        if isinstance(expr, sp.gamma | sp.polygamma) and inside.lower == -INFINITY:
+            self.edges.append(Switch(u, None))
         if row.trend or not inside.is_finite:
             return values
         if not values.is_finite:
@@ -234,10 +244,14 @@ class Intervals:
         if u in self._sharp or _occurrences(u) < 2:
             return False
         self._sharp.add(u)
-        if side := self._far_sign(u) if self._far_sign and not depth and 0 in self(u).signs else 0:
+        if (
+            side := self._hidden_sign(u)
+            if self._hidden_sign and not depth and 0 in self(u).signs
+            else 0
+        ):
             half = Interval(ZERO, INFINITY, True)
             self._known[u] = (half if side > 0 else -half).meet(self(u))
-        if side or not self.domain.is_finite:
+        if side or not self.domain.is_finite or operations(u) > _MOST_OPERATIONS:
             return bool(side)
         check = Intervals(self.domain)
         if not check(u).is_finite or check.edges:
@@ -249,7 +263,8 @@ class Intervals:
             self._sharpen(slope, depth + 1)
         del self.edges[edges:]
         if not {-1, 1} <= self(slope).signs:
-            found = hull(self._at_ends(u), self.domain.open and 0 not in self(slope).signs)
+            strict = 0 not in self(slope).signs or self._is_never_flat(slope)
+            found = hull(self._at_ends(u), self.domain.open and strict)
         else:
             middle = self.domain.as_ball().mid()
             steps = self.domain.plus(Interval(middle.neg(True), middle.neg(True)))

@@ -12,7 +12,7 @@ import sympy as sp
 from flint import acb, arb
 
 from npnsym.analysis.balls import value_at
-from npnsym.analysis.boxes import bound_on
+from npnsym.analysis.boxes import across_removable, bound_on
 from npnsym.analysis.intervals import Interval
 from npnsym.analysis.precision import INFINITY, ZERO, good_bits, precision, size
 from npnsym.analysis.stretches import Stretch, leaves, raised
@@ -21,6 +21,7 @@ _BITS = 64
 _MOST_STEPS = 20_000
 _MOST_EXTRA_BITS = 1000
 _GROWTH = 2**12  # of f from a panel to its box
+_UNDERFLOW = -1100  # in bits
 _FINEST = 54  # bits of a point's size, past which floats cannot follow
 
 
@@ -43,7 +44,10 @@ def cuts(expr: sp.Expr, lower: float, upper: float, wide: float) -> list[Cut]:
         return size(stretch.width) < max(size(stretch.lower), size(arb(wide))) - _FINEST
 
     def is_leaf(stretch: Stretch) -> bool:
-        return is_sliver(stretch) or (stretch.is_smooth and _is_resolved(stretch, scale, wide))
+        if is_sliver(stretch):
+            return True
+        underflows = size(stretch.values.largest) < _UNDERFLOW
+        return stretch.is_smooth and (underflows or _is_resolved(stretch, scale, wide))
 
     panels = list(leaves(whole, is_leaf, _MOST_STEPS, at_edges=True))
     found = [Cut(float(s.lower), _spread(s.values)) for s in panels if is_sliver(s)]
@@ -80,5 +84,7 @@ def _is_resolved(stretch: Stretch, scale: arb, wide: float) -> bool:
         half = stretch.width / 2
         box = acb((stretch.lower + half) + arb(0, half * 1.25), arb(0, half * 0.75))
         wanted = _GROWTH * max(scale, _size_at(stretch, arb(0.5)))
+        if abs(across_removable(stretch.expr, box)) <= wanted:
+            return True
         # Halving a wide stretch makes no cut, and is cheaper than a sharper bound.
         return bound_on(stretch.expr, box, wanted if half < wide else INFINITY) <= wanted

@@ -17,7 +17,7 @@ from npnsym.analysis.intervals import EVERYTHING, Interval, hull, image, union
 from npnsym.analysis.precision import INFINITY, ONE, ZERO, Undefined, power_of_two, precision, size
 from npnsym.analysis.spelling import derivative, is_gated, operations, seen_from, spelt_out, varies
 from npnsym.analysis.zeros import linear
-from npnsym.elementary import TABLE, Expm1, Log1p, row_of
+from npnsym.elementary.table import TABLE, Erfc, Erfcx, ErfcxFall, Expm1, Log1p, row_of
 from npnsym.symbols import x
 
 _BITS = 192
@@ -161,7 +161,7 @@ class _Approach:
 
     def __call__(self, expr: Any) -> Growth:
         if expr not in self._known:
-            self._known[expr] = UNBOUNDED  # a rearrangement may lead back here
+            self._known[expr] = Growth(FLAT, self._plain(expr))  # a rule may lead back here
             self._known[expr] = self._best(expr)
         return self._known[expr]
 
@@ -179,6 +179,8 @@ class _Approach:
                 best = found
         lower, upper, _ = plain.factor
         signs = Interval(ZERO if lower >= 0 else -INFINITY, ZERO if upper <= 0 else INFINITY)
+        if best.rate.trend > 0 and not best.factor.is_finite:  # it may be bounded on one side
+            signs = signs.meet(plain.scaled(best.rate, self._start))
         return best._replace(factor=best.factor.meet(signs))
 
     def _attempts(self, expr: Any) -> Iterator[Growth]:
@@ -203,6 +205,8 @@ class _Approach:
     def _vanishes(self, expr: sp.Expr) -> bool:
         if any(varies(power.exp) for power in expr.atoms(sp.Pow)):
             return False  # SymPy takes 0^0 for 1
+        if (bound := self._structure(expr)).factor.is_finite and bound.rate.trend < 0:
+            return True
         if self._to_zero and not self._is_continuous(expr):
             return False
         return bool(expr.xreplace({x: sp.S.Zero if self._to_zero else self._side * sp.oo}) == 0)
@@ -235,10 +239,14 @@ class _Approach:
             return self((sp.exp(u) + (1 if isinstance(expr, sp.cosh) else -1) * sp.exp(-u)) / 2)
         if isinstance(expr, Expm1):
             return self(sp.exp(u) - 1)
+        if isinstance(expr, Erfcx):
+            return self(sp.exp(u**2)).times(self(Erfc(u)))
+        if isinstance(expr, ErfcxFall):
+            return self(2 / sp.sqrt(sp.pi) - 2 * u * Erfcx(u))
         if isinstance(expr, sp.log | Log1p):
             return self._logarithm(self(u + int(isinstance(expr, Log1p))))
-        if (row := row_of(expr)) and row.envelope:
-            return self(spelt_out(row.envelope(u))).times(Growth(FLAT, Interval(-ONE, ONE)))
+        if (envelope := _envelope(expr)) is not None:
+            return self(spelt_out(envelope)).times(Growth(FLAT, Interval(-ONE, ONE)))
         return self._gate(expr)
 
     def _gate(self, expr: Any) -> Growth:
@@ -312,6 +320,16 @@ class _Approach:
         )
 
 
+def _envelope(expr: Any) -> sp.Expr | None:
+    """A simpler bound on its size. For 1F1 it is termwise, after Kummer's transformation."""
+    if isinstance(expr, sp.hyper) and len(expr.ap) == len(expr.bq) == 1 and expr.bq[0].is_positive:
+        (a,), (b,), z = expr.ap, expr.bq, expr.argument
+        degree = sp.ceiling(sp.Max(abs(a), abs(b - a), b) - b)
+        return (1 + abs(z) / b) ** degree * (1 + sp.exp(z))
+    row = row_of(expr)
+    return row.envelope(expr.args[-1]) if row and row.envelope else None
+
+
 def _multiplied_out(u: sp.Expr) -> sp.Expr:
     return sp.expand(u, power_exp=False, log=False) if operations(u) < 30 else u
 
@@ -320,7 +338,8 @@ def _rearranged(total: sp.Add) -> Iterator[sp.Expr]:
     """Over one denominator; and for a root less a like term, by the conjugate."""
     above, below = sp.fraction(sp.together(total))
     if varies(below):
-        yield sp.expand(above) / below
+        shared, rest = sp.factor_terms(above).as_independent(sp.Add, as_Add=False)
+        yield shared * sp.expand(rest) / below
     for term in total.args:
         if any(factor.is_Pow and factor.exp == sp.S.Half for factor in sp.Mul.make_args(term)):
             yield sp.expand(term**2 - (total - term) ** 2) / (2 * term - total)

@@ -13,7 +13,7 @@ from flint import arb, ctx
 
 from npnsym.analysis.balls import ball, method_of, whole_power
 from npnsym.analysis.precision import INFINITY, ZERO
-from npnsym.elementary import EVEN, Elementary
+from npnsym.elementary.table import EVEN, Elementary
 
 _HUGE = arb(2) ** 50  # Arb still finds the exponential of this
 
@@ -130,6 +130,8 @@ def image(row: Elementary, u: Interval, parameters: Sequence[arb] = ()) -> Inter
     trend = row.trend
     if row.parity == EVEN and row.range[1] is sp.oo:
         u, trend = abs(u), 1
+    elif row.settles and u.lower > row.settles[0]:
+        trend = row.settles[1]
     if not trend:
         value = method(u.as_ball(), *parameters) if u.is_finite else arb.nan()
         return Interval.around(value, value).meet(whole)

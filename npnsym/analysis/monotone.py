@@ -11,11 +11,14 @@ from typing import NamedTuple
 
 import sympy as sp
 from flint import arb
+from sympy.simplify.fu import TR8
 
 from npnsym.analysis.balls import value_at
-from npnsym.analysis.precision import INFINITY, power_of_two, precision, refined, size
-from npnsym.analysis.spelling import derivative, spelt_out, varies
+from npnsym.analysis.intervals import EVERYTHING
+from npnsym.analysis.precision import power_of_two, precision, refined, size
+from npnsym.analysis.spelling import derivative, operations, spelt_out, varies
 from npnsym.analysis.stretches import Stretch, leaves
+from npnsym.errors import PrecisionError
 
 _BITS = 100
 _MOST_STEPS = 4000
@@ -67,31 +70,35 @@ def _pieces(whole: Stretch, at_edges: bool) -> Iterator[Stretch]:
         settled = stretch.is_smooth and not (at_edges and stretch.edges)
         return settled or not stretch.is_real or _is_negligible(stretch)
 
-    return leaves(whole, is_leaf, _MOST_STEPS, at_edges)
+    return leaves(whole, is_leaf, _MOST_STEPS // (1 if whole.is_finite else 4), at_edges)
 
 
 def _is_negligible(stretch: Stretch) -> bool:
     near, far = sorted((size(stretch.lower), size(stretch.upper)))
     if not stretch.is_finite:
+        if _LARGEST_FLOAT < near < inf and stretch.is_smooth and stretch.edges:
+            raise PrecisionError("f may have singularities without end. Simplify it.")
         return _LARGEST_FLOAT < near < inf and not stretch.is_smooth
     return size(stretch.width) < max(far - _BITS, -_LARGEST_FLOAT if near == -inf else -4 * _BITS)
 
 
 def _slopes(branch: Stretch) -> Iterator[int]:
-    """The slope's signs along a branch: those of the branches that its absolute value takes."""
+    """The slope's signs along a branch: each shows in the branch that its positive part takes."""
     slope = derivative(branch.expr)
-    whole = Stretch(sp.Abs(slope, evaluate=False), branch.lower, branch.upper, branch.bits)
+    if slope.has(sp.sin) and slope.has(sp.cos):  # 1 + 2 sin cos touches 0 for ever
+        slope = min(slope, TR8(slope), key=operations)
+    whole = Stretch(sp.Max(slope, 0, evaluate=False), branch.lower, branch.upper, branch.bits)
     if not varies(slope):
         yield int(sp.sign(slope))
     for part in _pieces(whole, at_edges=False) if varies(slope) else ():
         if part.is_smooth:
-            yield 1 if part.expr in (slope, spelt_out(slope)) else -1
+            yield -1 if part.expr == 0 else 1
 
 
-def _beside(branch: Stretch, end: arb, side: int) -> arb:
+def _beside(branch: Stretch, end: arb, side: int, depth: int = _BITS) -> arb:
     """A point just inside one end of a branch."""
     with precision(branch.prec + end.bits() + 2 * _BITS):
-        return (end + side * min(branch.width, abs(end).upper() + 1) * power_of_two(-_BITS)).mid()
+        return (end + side * min(branch.width, abs(end).upper() + 1) * power_of_two(-depth)).mid()
 
 
 def _across(before: Stretch, after: Stretch) -> tuple[int, float | None]:
@@ -115,16 +122,19 @@ def _limit(branch: Stretch, end: arb, side: int) -> float:
     if end.is_finite():
         inner, outer = _beside(branch, end, side), _beside(branch, end, -side)
         values = Stretch(branch.expr, min(inner, outer), max(inner, outer), _BITS).values
+        points = _beside(branch, end, side, _BITS - 20), inner
     else:
         inner = -side * power_of_two(_LARGEST_FLOAT)
-        near, far = (
-            refined(partial(value_at, branch.expr, p), 60, 8192)
-            for p in (inner, inner * abs(inner))
-        )
+        values, points = EVERYTHING, (inner, inner * abs(inner))
+    if not values.is_finite:
+        near, far = (refined(partial(value_at, branch.expr, p), 60, 8192) for p in points)
         if near.is_finite() and far.is_finite():
             settled = abs(near - far) < 1e-15 * (1 + abs(far))
             return float(far) if settled else inf if far > near else -inf
-        values = branch.cut(inner)[0 if side > 0 else -1].values
+        if not end.is_finite():
+            values = branch.cut(inner)[0 if side > 0 else -1].values
     if values.is_finite:
         return float(values.as_ball()) if abs(values.as_ball()) > 0 else 0.0
-    return inf if values.upper == INFINITY and values.lower.is_finite() else -inf
+    if not (values.lower.is_finite() or values.upper.is_finite()):
+        raise PrecisionError(f"The limit of f at x = {_end(end)} cannot be found. Simplify it.")
+    return inf if values.lower.is_finite() else -inf

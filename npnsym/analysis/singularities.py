@@ -1,8 +1,6 @@
 """The power law that f obeys beside a point where it, or a part of it, is infinite."""
 
-from collections.abc import Sequence
-from contextlib import suppress
-from functools import lru_cache, partial
+from functools import partial
 from math import inf
 from typing import NamedTuple
 
@@ -14,11 +12,10 @@ from npnsym.analysis.growth import growth_near
 from npnsym.analysis.precision import INFINITY, ZERO, power_of_two, precision, refined, size, within
 from npnsym.analysis.spelling import spelt_out
 from npnsym.analysis.stretches import Stretch
-from npnsym.analysis.switches import singular_parts
-from npnsym.analysis.zeros import Zeros, union, zeros
-from npnsym.errors import InputError
+from npnsym.analysis.switches import singular_points
 
 _NEAR, _NEARER = 150, 300  # a law with no proof is measured at distances of 2**-these
+_PATIENCE = 10  # an envelope may hold nearer an exact point, down to 2**-this
 _SAFETY = 2**16
 
 
@@ -59,7 +56,8 @@ class PowerLaw(NamedTuple):
 def power_law(whole: sp.Expr, stretch: Stretch) -> PowerLaw | None:
     """For a narrow stretch on which `whole` has no bound. None if it holds no singularity."""
     log_start = int(-size(stretch.width)) - 2
-    for point in exact_points(stretch) if log_start > 0 else ():
+    points = exact_points(stretch)
+    for point in points if log_start > 0 else ():
         sides = [growth_near(whole, point, side, log_start) for side in (-1, 1)]
         if all(side.factor.is_finite for side in sides):
             with precision(64):
@@ -76,34 +74,15 @@ def power_law(whole: sp.Expr, stretch: Stretch) -> PowerLaw | None:
                 )
             if scale.is_finite():
                 return PowerLaw(point, reach, scale, exponent, True)
-    return _measured(whole, stretch)
+    return None if points and log_start < _PATIENCE else _measured(whole, stretch)
 
 
 def exact_points(stretch: Stretch, margin: float = 0) -> list[sp.Expr]:
     """Where a part of f is singular, in the closed stretch or within `margin` widths of it."""
-    points, lattices = _singular_points(stretch.expr)
     with precision(stretch.prec):
         span = stretch.lower.union(stretch.upper) + within(stretch.width * margin)
-        nearest = [
-            start
-            + step
-            * int(
-                ((span - ball(spelt_out(start))) / ball(spelt_out(step)) + 0.5).mid().floor().fmpz()
-            )
-            for start, step in lattices
-        ]
-        return [point for point in (*points, *nearest) if ball(spelt_out(point)).overlaps(span)]
-
-
-@lru_cache(maxsize=1024)
-def _singular_points(expr: sp.Expr) -> tuple[Sequence[sp.Expr], Sequence[tuple[sp.Expr, sp.Expr]]]:
-    """They are only hints. One that SymPy cannot solve for may still be at 0."""
-    found = [Zeros()]
-    for part in singular_parts(expr):
-        with suppress(InputError):
-            found.append(zeros(part))
-    points, lattices, unsolved = union(*found)
-    return list(dict.fromkeys([*points, *([sp.S.Zero] if unsolved else [])])), lattices
+        points = singular_points(stretch.expr, span)
+        return [point for point in points if ball(spelt_out(point)).overlaps(span)]
 
 
 def _measured(whole: sp.Expr, stretch: Stretch) -> PowerLaw | None:

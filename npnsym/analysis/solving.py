@@ -2,7 +2,7 @@
 
 import sympy as sp
 
-from npnsym.elementary import TABLE
+from npnsym.elementary.table import TABLE
 from npnsym.inputs import named
 
 # Each monotone function with an inverse.

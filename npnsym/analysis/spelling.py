@@ -5,10 +5,13 @@ from functools import lru_cache
 from typing import Any
 
 import sympy as sp
+from sympy.functions.special.bessel import BesselBase
 
-from npnsym.elementary import Erfc, Expm1, Log1p, LogPhi, Softplus, row_of
+from npnsym.elementary.table import Erfc, Erfcx, Expm1, Log1p, LogPhi, Rgamma, Softplus, row_of
 from npnsym.errors import InputError, brief
 from npnsym.symbols import x
+
+_COSTLY = 40  # operations, for a Bessel function and its like
 
 STAIRS = (sp.floor, sp.ceiling, sp.frac, sp.Mod)
 GATES = (sp.Abs, sp.sign, sp.Heaviside, sp.Max, sp.Min, sp.Piecewise, *STAIRS)
@@ -82,7 +85,9 @@ def rebuilt(expr: Any, arguments: list[Any]) -> sp.Expr:
     """With new arguments. SymPy is slow to simplify a gate, and need not."""
     if all(new is old for new, old in zip(arguments, expr.args)):
         return expr
-    if isinstance(expr, (*GATES, sp.core.relational.Relational)):
+    # It would also take a factor that is not real out of besselj(1/2, -x).
+    is_bessel = isinstance(expr, BesselBase) and varies(arguments[-1])
+    if is_bessel or isinstance(expr, (*GATES, sp.core.relational.Relational)):
         return expr.func(*arguments, evaluate=False)
     return expr.func(*arguments)
 
@@ -125,8 +130,29 @@ def spelt_out(expr: Any) -> sp.Expr:
         return _logarithm(spelt_out(expr.args[0]), far=False)
     expr = rebuilt(expr, [spelt_out(argument) for argument in expr.args])
     if type(expr) in COMBINATIONS:
-        return COMBINATIONS[type(expr)](*expr.args)
+        return spelt_out(COMBINATIONS[type(expr)](*expr.args))
+    if isinstance(expr, sp.cos) and isinstance(core := expr.args[0] * 2 / sp.pi, sp.erf | sp.tanh):
+        return sp.sin(sp.pi / 2 * spelt_out(1 - core.func(abs(core.args[0]))))  # Cauchy's tails
+    if expr.is_Pow and varies(expr):
+        base, exponent = expr.args
+        if isinstance(base, sp.gamma) and exponent.is_negative:
+            return Rgamma(base.args[0]) ** -exponent
+        if not varies(base) and base.is_negative and exponent.is_integer:
+            return (-base) ** exponent * (1 - 2 * _remainder(exponent, sp.S(2)))
+    if expr.is_Mul and varies(expr):
+        return _with_mills_ratio(expr)
     return _with_complement(expr) if expr.is_Add else expr
+
+
+def _with_mills_ratio(product: sp.Mul) -> sp.Expr:
+    """A normal tail and a bell whose quadratics cancel, as in phi(x)/Phi(x), as one function."""
+    bells = [factor for factor in product.args if isinstance(factor, sp.exp)]
+    for factor in product.args if bells else ():
+        tail, power = factor.as_base_exp()
+        for bell in bells if isinstance(tail, Erfc) else ():
+            if not varies(rest := sp.expand(bell.args[0] - power * tail.args[0] ** 2)):
+                return product / (factor * bell) * sp.exp(rest) * Erfcx(tail.args[0]) ** power
+    return product
 
 
 def _with_complement(total: sp.Add) -> sp.Expr:
@@ -161,7 +187,9 @@ def is_evidently_positive(expr: sp.Expr) -> bool:
         return all(map(is_evidently_positive, expr.args))
     if expr.is_Pow:
         return is_evidently_positive(expr.base)
-    return isinstance(expr, sp.exp | sp.cosh | Erfc) or bool(expr.is_Atom and expr.is_positive)
+    return isinstance(expr, sp.exp | sp.cosh | Erfc | Erfcx) or bool(
+        expr.is_Atom and expr.is_positive
+    )
 
 
 def _logarithm(u: sp.Expr, far: bool) -> sp.Expr:
@@ -174,6 +202,8 @@ def _logarithm(u: sp.Expr, far: bool) -> sp.Expr:
             return u.exp * _logarithm(u.base, far)
         if isinstance(u, Erfc):
             return LogPhi(-sp.sqrt(2) * u.args[0]) + sp.log(2)
+        if isinstance(u, Erfcx) and far:
+            return u.args[0] ** 2 + _logarithm(Erfc(u.args[0]), far)
         if isinstance(u, sp.cosh) and far:
             return u.args[0] + Softplus(-2 * u.args[0]) - sp.log(2)
         if u.is_Add and u.has(sp.exp):
@@ -248,16 +278,22 @@ def derivative(expr: sp.Expr) -> sp.Expr:
         parts = (parts[0], wins(parts[0], rest, evaluate=False)), (rest, sp.true)
     if isinstance(expr, GATES):
         return sp.Piecewise(*((derivative(value), case) for value, case in parts), evaluate=False)
-    row = row_of(expr)
-    outer = row.slope(parts[-1], *parts[:-1]) if row else expr.fdiff(len(parts))
+    if (row := row_of(expr)) and row.parameters:
+        outer = _composed(row.slope(x, *parts[:-1]), parts[-1])
+    else:
+        outer = row.slope(parts[-1]) if row else expr.fdiff(len(parts))
     return spelt_out(outer) * derivative(parts[-1])
+
+
+def _composed(outer: sp.Expr, inner: sp.Expr) -> sp.Expr:
+    return inner if outer == x else rebuilt(outer, [_composed(u, inner) for u in outer.args])
 
 
 @lru_cache(maxsize=4096)
 def operations(expr: sp.Basic) -> int:
     """About how many it takes to evaluate the part that depends on x."""
-    return (
-        max(1, len(expr.args) - 1) + sum(map(operations, expr.args))
-        if expr.args and varies(expr)
-        else 0
-    )
+    if not (expr.args and varies(expr)):
+        return 0
+    is_costly = isinstance(expr, sp.hyper) or bool((row := row_of(expr)) and row.parameters)
+    own = _COSTLY if is_costly else max(1, len(expr.args) - 1)
+    return own + sum(map(operations, expr.args))

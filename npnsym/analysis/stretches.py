@@ -11,9 +11,10 @@ from itertools import pairwise
 from math import inf
 
 import sympy as sp
-from flint import arb
+from flint import acb, arb
 
 from npnsym.analysis.balls import ball, value_at
+from npnsym.analysis.boxes import across_removable
 from npnsym.analysis.branches import Intervals, Switch
 from npnsym.analysis.growth import sign_of_tail
 from npnsym.analysis.intervals import EVERYTHING, Interval
@@ -33,6 +34,7 @@ from npnsym.errors import PrecisionError
 
 GUARD = 24
 _MOST_CROWDED = 400  # stretches of one width in one small neighbourhood
+_PARTS_IN_A_STEP = 30
 _UNEVEN = (arb(0.3828125), arb(0.7109375))  # f is all too often special at a round number
 
 
@@ -49,7 +51,7 @@ class Stretch:
             self.width = (upper - lower).upper()
         far = max(size(lower), size(upper)) - size(self.width) if self.width.is_finite() else 0
         self.prec = int(bits + max(far, 0)) + extra + GUARD
-        intervals = Intervals(Interval(lower, upper, True), self._far_sign)
+        intervals = Intervals(Interval(lower, upper, True), self._hidden_sign)
         self.expr, self.values, self.is_real = expr, EVERYTHING, True
         with precision(max(self.prec, max(lower.bits(), upper.bits()) + extra + GUARD)):
             try:
@@ -61,8 +63,13 @@ class Stretch:
                 # Beside an open gate, the part that is not real may be one that is shut off.
                 self.is_real = bool(intervals.kinks)
         self.kinks, self.edges = intervals.kinks, intervals.edges
+        self.steps = 1 + intervals.count * (1 + self.prec // 500) // _PARTS_IN_A_STEP
 
-    def _far_sign(self, u: sp.Expr) -> int:
+    def _hidden_sign(self, u: sp.Expr) -> int:
+        if self.is_finite and not is_gated(u):
+            near = across_removable(u, acb(self.lower.union(self.upper))).real
+            if near > 0 or near < 0:
+                return 1 if near > 0 else -1
         return sign_of_tail(u, self.lower, 1) or sign_of_tail(u, self.upper, -1)
 
     @property
@@ -85,6 +92,13 @@ class Stretch:
                 return (self.lower + share * (self.upper - self.lower)).mid()
             end, side = self.end
             return (end + side * (1 + abs(end))).mid() if end.is_finite() else ZERO
+
+    def least_jumps(self) -> float:
+        """Of a floor in f, on a finite stretch."""
+        stairs = [switch.argument for switch in self.kinks if switch.level is None]
+        with precision(self.prec):
+            rises = [value_at(u, self.upper) - value_at(u, self.lower) for u in stairs]
+        return max((float(rise.abs_lower()) for rise in rises if rise.is_finite()), default=0)
 
     def part(self, lower: arb, upper: arb, extra: int | None = None) -> "Stretch":
         return Stretch(self.expr, lower, upper, self.bits, self.extra if extra is None else extra)
@@ -201,10 +215,11 @@ def leaves(
 ) -> Iterator[Stretch]:
     """From left to right, the stretches that `is_leaf` accepts, in `most` steps at the most."""
     pending = [whole]
-    for _ in range(most):
+    while most > 0:
         if not pending:
             return
         stretch = pending.pop()
+        most -= stretch.steps
         if is_leaf(stretch):
             yield stretch
         else:

@@ -1,12 +1,18 @@
 """Where an expression with parameters may stop being smooth, read from its structure."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import sympy as sp
+from flint import arb
 
-from npnsym.analysis.spelling import COMBINATIONS, STAIRS, varies
-from npnsym.elementary import row_of
+from npnsym.analysis.balls import ball
+from npnsym.analysis.spelling import COMBINATIONS, STAIRS, spelt_out, varies
+from npnsym.analysis.zeros import Zeros, union, zeros
+from npnsym.elementary.table import row_of
+from npnsym.errors import InputError
 from npnsym.symbols import x
 
 _JUMPING = (sp.sign, sp.Heaviside, sp.Piecewise, sp.atan2, *STAIRS)
@@ -34,10 +40,34 @@ def singular_parts(expr: Any) -> Iterator[sp.Expr]:
         yield expr.base
     elif isinstance(expr, sp.gamma | sp.polygamma) and not expr.args[-1].is_positive:
         yield sp.sin(sp.pi * expr.args[-1], evaluate=False)
+    elif isinstance(expr, sp.Ei):
+        yield expr.args[0]
     elif row := row_of(expr):
         yield from (expr.args[-1] - end for end in row.domain if end.is_finite)
     for argument in expr.args:
         yield from singular_parts(argument)
+
+
+def singular_points(expr: sp.Expr, near: arb) -> list[sp.Expr]:
+    """Exact places where a part may be singular; of those that recur, the nearest.
+
+    They are only hints. One that SymPy cannot solve for may still be at 0.
+    """
+    points, lattices, unsolved = _singular_zeros(expr)
+    found = [*points, *([sp.S.Zero] if unsolved else [])]
+    for start, step in lattices:
+        steps = (near - ball(spelt_out(start))) / ball(spelt_out(step))
+        found.append(start + step * int((steps + 0.5).mid().floor().fmpz()))
+    return list(dict.fromkeys(found))
+
+
+@lru_cache(maxsize=1024)
+def _singular_zeros(expr: sp.Expr) -> Zeros:
+    found = [Zeros()]
+    for part in singular_parts(expr):
+        with suppress(InputError):
+            found.append(zeros(part))
+    return union(*found)
 
 
 def slope(u: sp.Expr) -> sp.Expr:

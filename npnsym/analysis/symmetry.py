@@ -10,9 +10,9 @@ from flint import arb
 from npnsym.analysis.balls import ball, value_at
 from npnsym.analysis.pieces import pieces
 from npnsym.analysis.precision import precision
-from npnsym.analysis.spelling import is_gated, spelt_out
+from npnsym.analysis.spelling import COMBINATIONS, is_gated, spelt_out
 from npnsym.analysis.switches import singular_parts
-from npnsym.elementary import EVEN, NEITHER, ODD, row_of
+from npnsym.elementary.table import EVEN, NEITHER, ODD, row_of
 from npnsym.errors import InputError
 from npnsym.symbols import x
 
@@ -78,7 +78,9 @@ def _plausible(expr: sp.Expr, about: sp.Expr) -> list[int]:
 
 def _constant_value(expr: sp.Expr) -> sp.Expr | None:
     """The value of `expr`, if it is provably the same for almost every x."""
-    expr = expr.replace(sp.ceiling, lambda u: -sp.floor(-u)).replace(sp.floor, _rising_floor)
+    for stairs in (sp.ceiling, sp.frac, sp.Mod):
+        expr = expr.replace(stairs, COMBINATIONS[stairs])
+    expr = expr.replace(sp.floor, _rising_floor)
     try:
         whole = pieces(expr)
     except InputError:

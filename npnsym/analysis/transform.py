@@ -148,6 +148,10 @@ def transform_of(expr: sp.Expr) -> Transform:
     limits.require(limits.degree(expr), limits.DEGREE, "The degree of f")
     expr = _in_plain_functions(expr)
     if expr.has(sp.I):
+        # Euler's formula comes first, so that the root in |1 + exp(i x)| is seen to be real.
+        waves = {e: sp.expand_complex(e) for e in expr.atoms(sp.exp) if e.has(sp.I)}
+        expr = expr.xreplace(waves)
+    if expr.has(sp.I):
         real, imaginary = sp.expand_complex(expr).as_real_imag()
         if sp.expand(imaginary) != 0:
             raise InputError(f"{brief(expr)} is not real. Take its real or imaginary part.")

@@ -7,7 +7,7 @@ import sympy as sp
 from flint import arb
 
 from npnsym.analysis.balls import NeedsNumbers, ball, constant
-from npnsym.analysis.precision import ZERO, Undefined, good_bits, refined
+from npnsym.analysis.precision import MOST_EXTRA_BITS, ZERO, Undefined, good_bits, refined
 from npnsym.analysis.spelling import spelt_out
 from npnsym.errors import PrecisionError
 from npnsym.precise.backend import MOST_CANCELLED_BITS
@@ -15,7 +15,7 @@ from npnsym.special.base import Special
 from npnsym.symbolic.unevaluated.moment import Moment
 
 
-def value_of(expr: sp.Expr, bits: int) -> arb:
+def value_of(expr: sp.Expr, bits: int, most: int = MOST_EXTRA_BITS) -> arb:
     """A formula with no symbols. Where it cannot be told from 0, the ball holds 0."""
     if expr.has(sp.nan, sp.zoo):
         raise Undefined
@@ -29,12 +29,16 @@ def value_of(expr: sp.Expr, bits: int) -> arb:
     if value.contains(0) and sp.count_ops(expr) < 500 and sp.expand(expr) == 0:
         return ZERO
     if expr.has(Moment, Special, sp.hyper):
-        return constant(expr, bits, most=MOST_CANCELLED_BITS * (1 if expr.has(Moment) else 3))
-    return constant(expr, bits)
+        most = min(most, MOST_CANCELLED_BITS * (1 if expr.has(Moment) else 3))
+    return constant(expr, bits, most)
 
 
 def value_at(
-    expr: sp.Expr, symbols: Sequence[sp.Symbol], values: Sequence[sp.Expr], bits: int
+    expr: sp.Expr,
+    symbols: Sequence[sp.Symbol],
+    values: Sequence[sp.Expr],
+    bits: int,
+    most: int = MOST_EXTRA_BITS,
 ) -> arb:
     """Rounded arguments are quick. A tie, as at a correlation of 1, needs them exact."""
 
@@ -49,7 +53,7 @@ def value_at(
         there = expr.xreplace(dict(zip(symbols, values)))
     except TypeError:  # SymPy compared a 0/0
         raise Undefined from None
-    return value_of(there, bits)
+    return value_of(there, bits, most)
 
 
 def from_float(value: float) -> sp.Rational:

@@ -10,12 +10,13 @@ import sympy as sp
 from flint import arb
 
 from npnsym.analysis.balls import ball
-from npnsym.analysis.precision import Undefined, good_bits, precision, within
+from npnsym.analysis.precision import ZERO, Undefined, good_bits, precision, size, within
 from npnsym.analysis.spelling import spelt_out
 from npnsym.digits.formula import value_at
 from npnsym.errors import InputError
 
-_MOST_DEPTH = 700  # bits of distance from the edge, besides four times those asked for
+_MOST_DEPTH = 700  # bits of distance from the edge, or nine times those asked for
+_VANISHED = 200  # bits by which steadily falling values must fall, besides those asked for
 
 
 def limit(
@@ -40,11 +41,10 @@ def limit(
             return all(not ball(margin, balls) <= 0 for margin in margins)
         return False
 
-    depth = 2 * bits + 16
-    inner = max(slack, sp.S.Half**depth)
-    k = next((k for k in range(len(values)) if is_inside(shrunk(k, inner), depth)), None)
-    outer, before, value = sp.S.Zero, None, None
-    while k is not None and depth < max(_MOST_DEPTH, 9 * bits):
+    inner = max(slack, sp.S.Half ** (fine := 2 * bits + 16))
+    k = next((k for k in range(len(values)) if is_inside(shrunk(k, inner), fine)), None)
+    outer, before, value, depth, fall = sp.S.Zero, None, None, 20, 0.0
+    while k is not None and (fall or depth < max(_MOST_DEPTH, 9 * bits)):
         while inner - outer > sp.S.Half**depth:
             middle = (inner + outer) / 2
             inner, outer = (
@@ -58,6 +58,10 @@ def limit(
             value = found + within(found - before) if before is not None else None
         if value is not None and good_bits(value) >= bits:
             break
+        drop = size(before) - size(found) if before is not None else 0
+        fall = fall + drop if drop > depth / 16 else 0
+        if fall > _VANISHED + bits:
+            return ZERO
         before, depth = found, 2 * depth
     return value
 

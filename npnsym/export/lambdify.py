@@ -116,11 +116,14 @@ class _Floats(_Callable):
             raise InputError(
                 f"The values must be real arrays that broadcast: {brief(error)}"
             ) from None
+        for symbol, array in zip(self._symbols, arrays):
+            if symbol.is_positive and (array < 0).any():
+                raise InputError(f"{symbol} must be positive, and is {array.min()}.")
         value, bound = bounded.at(self._expr, self._symbols, arrays)
         result = np.array(value, dtype=float)
-        doubtful = ~(bound <= _FINER_TOLERANCE * abs(result))
+        doubtful = ~(bound <= _FINER_TOLERANCE * abs(result) + bounded.NEGLIGIBLE)
         if np.count_nonzero(doubtful) > _FEW:
-            doubtful = ~(bound <= _TOLERANCE * abs(result))
+            doubtful = ~(bound <= _TOLERANCE * abs(result) + bounded.NEGLIGIBLE)
         if doubtful.any():
             rows = np.stack(
                 [np.broadcast_to(a, shape)[doubtful] for a in [*arrays, np.zeros(())]], axis=-1

@@ -16,7 +16,7 @@ from sympy.core.relational import Relational
 
 from npnsym.analysis.balls import HOLDS
 from npnsym.analysis.spelling import derivative, spelt_out
-from npnsym.elementary import Elementary, row_of
+from npnsym.elementary.table import Elementary, row_of
 from npnsym.special.bivariate import BivariateNormalCDF
 from npnsym.special.gram import GramRoot
 from npnsym.special.normal import NormalCDF, NormalSpread
@@ -24,8 +24,11 @@ from npnsym.symbols import x
 
 Bounded = tuple[Any, Any]  # values, and bounds on their errors
 
+NEGLIGIBLE = 1e-300  # an absolute error that no result need beat
+
 _EPS = 2.0**-53
 _TINY = 2.0**-1022
+_UNDERFLOW = _TINY / 16  # what a value may have lost by rounding to 0; SciPy does so early
 _UNKNOWN: Bounded = np.float64(np.nan), np.inf
 _CONNECTIVES: dict[type, Callable[[Any], Any]] = {
     sp.And: partial(reduce, np.logical_and),
@@ -85,14 +88,15 @@ def _elementary(expr: sp.Expr, row: Elementary, arguments: list[Bounded]) -> Bou
     if any(np.ndim(value) for value, _ in parameters):
         return _UNKNOWN
     value = _function(row)(*(value for value, _ in parameters), u)
+    rounding = 2 * _rounding(value, (u, error))
     if not hasattr(np, str(row.floats)):
         error = error + _EPS * abs(u)
     elif _is_exact(error):
-        return value, 2 * _rounding(value)
+        return value, rounding
     slope = value if row.function is sp.exp else plain(_slope(expr.func, expr.args[:-1]), u)
     # A first-order bound says nothing where the argument has lost its digits.
     carried = np.where(error < 1e-6 * (1 + abs(u)), abs(slope) * error, np.inf)
-    return value, carried + 2 * _rounding(value)
+    return value, carried + rounding
 
 
 def _is_exact(error: Any) -> bool:
@@ -180,8 +184,14 @@ def _float(number: sp.Expr) -> Any:
     return np.float64(float(number))
 
 
-def _rounding(value: Any) -> Any:
-    return _EPS * abs(value) + _EPS * _TINY * 4
+def _rounding(value: Any, *sources: Bounded) -> Any:
+    """A value that is 0 because a source is exactly 0 has not underflowed."""
+    error = _EPS * abs(value)
+    if not (lost := error < _UNDERFLOW).any():
+        return error
+    for source, source_error in sources:
+        lost = lost & ((source != 0) | (source_error != 0))
+    return error + _UNDERFLOW * lost
 
 
 def _sum(*terms: Bounded) -> Bounded:
@@ -190,7 +200,8 @@ def _sum(*terms: Bounded) -> Bounded:
 
 def _times(a: Bounded, b: Bounded) -> Bounded:
     value = a[0] * b[0]
-    error = _rounding(value) if _is_exact(b[1]) else _rounding(value) + abs(a[0]) * b[1]
+    error = _rounding(value, a, b)
+    error = error if _is_exact(b[1]) else error + abs(a[0]) * b[1]
     return value, error if _is_exact(a[1]) else error + (abs(b[0]) + b[1]) * a[1]
 
 
@@ -198,21 +209,21 @@ def _power(a: Bounded, b: Bounded) -> Bounded:
     (base, error), (exponent, exponent_error) = a, b
     if np.ndim(exponent) == 0 and exponent == 0.5:
         value = np.sqrt(np.where((base < 0) & (-base <= error), 0, base))
-        return value, error / (value + np.sqrt(error) + _TINY) * 2 + _rounding(value)
+        return value, error / (value + np.sqrt(error) + _TINY) * 2 + _EPS * value
     if np.ndim(exponent) == 0 and exponent in range(2, 9):  # NumPy's power is far slower
         return reduce(_times, [a] * int(exponent))
     value = base**exponent
     relative = abs(exponent) * error / (abs(base) + _TINY)
     if np.ndim(exponent) or exponent not in (-0.5, -1, 1.5, 2):
         relative = relative + exponent_error * abs(np.log(abs(base) + _TINY))
-    return value, np.where(relative < 0.1, abs(value) * relative, np.inf) + 2 * _rounding(value)
+    return value, np.where(relative < 0.1, abs(value) * relative, np.inf) + 2 * _rounding(value, a)
 
 
 def _arc(function: Any) -> Callable[[Bounded], Bounded]:
     def rule(a: Bounded) -> Bounded:
         u, error = _correlation(a)
         value = function(u)
-        return value, error / np.sqrt(1 - u * u + error / 4 + _TINY) + 2 * _rounding(value)
+        return value, error / np.sqrt(1 - u * u + error / 4 + _TINY) + 2 * _EPS * abs(value)
 
     return rule
 
@@ -257,7 +268,7 @@ def _bivariate(a: Bounded, b: Bounded, c: Bounded) -> Bounded:
     ends = np.where(r > 0, 2 * np.minimum(*halves), np.maximum(2 * sum(halves) - 1, 0))
     value = np.where(gap > 0, sum(halves) - sum(wedges) - apart, ends)
     carried = _density(h) * a[1] + _density(k) * b[1] + _density(h) * (r_error + _EPS) / gap
-    return value, carried + 16 * _EPS * (sum(halves) + apart)
+    return value, carried + 16 * _rounding(sum(halves) + apart)
 
 
 def _hypergeometric(a: Bounded, b: Bounded, c: Bounded, z: Bounded) -> Bounded:

@@ -11,7 +11,7 @@ from npnsym.analysis.problem import Problem
 from npnsym.digits import routes
 from npnsym.digits.formula import from_float
 from npnsym.display.progress import Progress
-from npnsym.elementary import ODD
+from npnsym.elementary.table import ODD
 from npnsym.errors import PrecisionError
 from npnsym.floats import bounded, formulas, integrals, threads
 from npnsym.floats.variables import FLOAT_DIGITS, ORDERS, Table, Variables
@@ -24,7 +24,6 @@ ABSOLUTE, RELATIVE = 5e-13, 5e-10
 REMAINDER_NOISE = 1e-14
 _TINY, _MANY_VARIABLES = 1e-3, 64  # where a short exact series saves finding the coefficients
 _LAST_RESORT = 5e-11
-_UNDERFLOW = 1e-310
 _BLOCK = 1 << 16  # values in one step, so that they stay in the cache
 _ENTRIES_PER_VARIABLE = 3  # past which precise coefficients are cheaper than precise entries
 
@@ -103,7 +102,7 @@ class _Entries:
         return small[self._i] & small[self._j]
 
     def _accept(self, rows: Array, values: Array, errors: Array, scale: Array | float) -> Array:
-        good = errors <= np.minimum(ABSOLUTE * scale, RELATIVE * abs(values) + _UNDERFLOW)
+        good = errors <= np.minimum(ABSOLUTE * scale, RELATIVE * abs(values) + bounded.NEGLIGIBLE)
         self._open[rows[good]] = False
         return good
 

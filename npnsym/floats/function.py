@@ -14,7 +14,7 @@ from flint import acb, arb
 from numpy.polynomial import chebyshev
 
 from npnsym.analysis.balls import balls, value_at
-from npnsym.analysis.boxes import bound_on
+from npnsym.analysis.boxes import across_removable, bound_on
 from npnsym.analysis.precision import good_bits, power_of_two, precision, refined, size
 from npnsym.analysis.stretches import Stretch, raised
 from npnsym.errors import NpnsymError, PrecisionError, brief
@@ -40,7 +40,7 @@ def values_of(expr: sp.Expr, points: Array, tolerance: float = 1e-12, floor: Any
     if np.ndim(bound) == 0 and bound == 0 and np.isfinite(values.sum()):
         return values
     with np.errstate(all="ignore"):
-        doubtful = ~(bound < tolerance * (abs(values) + floor) + 1e-322)
+        doubtful = ~(bound < tolerance * (abs(values) + floor) + bounded.NEGLIGIBLE)
     if doubtful.any():
         doubtful &= np.isfinite(points)
         distinct, places = np.unique(points[doubtful], return_inverse=True)
@@ -98,6 +98,9 @@ def _one(expr: sp.Expr, point: float) -> float:
         lower, upper, _ = near.values
         if lower > 2**1024 or upper < -(2**1024):
             return np.inf if lower > 0 else -np.inf
+        if near.edges and _is_removable(near):
+            with precision(near.prec):
+                return float(across_removable(near.expr, _span(near)).real)
         most = 256 if near.edges else 4 * -_UNDERFLOW
         value = refined(partial(value_at, near.expr, arb(point)), _BITS, most)
     if good_bits(value) >= _BITS or size(value) < _UNDERFLOW or not value.is_finite():
@@ -112,6 +115,15 @@ def _one(expr: sp.Expr, point: float) -> float:
     raise PrecisionError(f"{brief(expr)} cancels past all precision at x = {point}. Simplify it.")
 
 
+def _span(stretch: Stretch) -> acb:
+    return acb(stretch.lower.union(stretch.upper))
+
+
+def _is_removable(stretch: Stretch) -> bool:
+    with precision(stretch.prec):
+        return stretch.is_smooth and across_removable(stretch.expr, _span(stretch)).is_finite()
+
+
 def _fit(stretch: Stretch) -> Array | None:
     """Chebyshev coefficients that keep every digit. So f must not vary in size by much."""
     extra = 0
@@ -122,10 +134,12 @@ def _fit(stretch: Stretch) -> Array | None:
             values = balls(stretch.expr, [middle + half * angle.cos_pi() for angle in angles])
             if min(map(good_bits, values)) >= _BITS:
                 reach = arb(0, half * (_ELLIPSE + 1 / _ELLIPSE) / 2)
-                largest = bound_on(stretch.expr, acb(middle + reach, reach))
+                box = acb(middle + reach, reach)
+                near = across_removable(stretch.expr, box)
+                largest = near.abs_upper() if near.is_finite() else bound_on(stretch.expr, box)
                 error = 4 * largest / (_ELLIPSE - 1) / arb(_ELLIPSE) ** (_NODES - 1)
                 break
-        if stretch.edges:
+        if stretch.edges and not _is_removable(stretch):
             return None
         extra = raised(extra)
     else:

@@ -12,6 +12,7 @@ from npnsym.inputs.matrices import Array
 Residual = Callable[[Array, Array], tuple[Array, Array | None]]
 
 _MOST_STEPS = 2500
+_CHORD = 1e-4  # of a root's size: the longest over which a slope is trusted
 
 
 def solve(
@@ -30,7 +31,7 @@ def solve(
             return roots
         value, slope = residual(point, rows)
         below, above = np.where(value < 0, point, below), np.where(value < 0, above, point)
-        if slope is None and last_point is not None:
+        if is_secant := slope is None and last_point is not None:
             slope = (value - last_value) / (point - last_point)
         guess = middle = (below + above) / 2
         if slope is not None:
@@ -40,6 +41,12 @@ def solve(
                 2 * abs(guess - point) <= older_step
             )
             guess = np.where(usable & inside, guess, middle)
+        if is_secant:
+            # A chord from afar can be so steep that its step looks like the end. Take a short one.
+            short = _CHORD * abs(point)
+            stalled = (abs(guess - point) <= tolerance * abs(point)) & (last_step > 2 * short)
+            aside = np.where(middle > point, point + short, point - short)
+            guess = np.where(stalled, np.where(abs(middle - point) > short, aside, middle), guess)
         guess = np.where(value == 0, point, guess)
         roots[rows], step = guess, abs(guess - point)
         going = step > tolerance * abs(guess) + 1e-300

@@ -16,7 +16,7 @@ from npnsym.analysis.transform import Transform
 from npnsym.digits import routes
 from npnsym.digits.formula import from_float
 from npnsym.display.progress import Progress
-from npnsym.elementary import EVEN, ODD
+from npnsym.elementary.table import EVEN, ODD
 from npnsym.errors import InputError, PrecisionError
 from npnsym.floats import bounded, formulas
 from npnsym.floats.hermite import Expansion, expand

@@ -3,8 +3,10 @@
 import numbers
 import sys
 from collections.abc import Callable, Set
+from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
+from types import FunctionType
 from typing import Any
 
 import sympy as sp
@@ -16,6 +18,7 @@ from npnsym.inputs import limits, vocabulary
 from npnsym.inputs.parser import Names, decimal, read_text
 
 _LARGEST_TYPED_DENOMINATOR = 1000
+_TRIAL_POINTS = tuple(sp.Rational(n, 97) for n in (-151, -43, 37, 139))
 
 
 def read_expression(value: Any, known: Names, name: str) -> sp.Expr:
@@ -102,7 +105,24 @@ def applied(f: Any, name: str) -> tuple[Any, sp.Symbol | None]:
         result = _rebuilt(_without_floats(result))
     if isinstance(result, str):
         raise InputError(f"{name} returned text. Pass the text itself, or return an expression.")
+    if isinstance(f, FunctionType) and isinstance(result, sp.Expr | numbers.Real):
+        _require_one_path(f, sp.S(result), variable, name)
     return result, variable
+
+
+def _require_one_path(f: Callable[..., Any], expr: sp.Expr, variable: sp.Symbol, name: str) -> None:
+    """On a symbol, Python's `==` is False and raises nothing, so an `if` can lose a branch."""
+    for point in _TRIAL_POINTS:
+        with suppress(TypeError, InputError, ArithmeticError):
+            direct, traced = (float(v) for v in (_call(f, point, name), expr.subs(variable, point)))
+            if abs(direct - traced) > 1e-9 * (1 + abs(direct)):
+                break
+    else:
+        return
+    raise InputError(
+        f"{name} takes another path for a number than for a symbol, as `if sign(x) == 1` would. "
+        "Use sympy.Piecewise, or pass text."
+    )
 
 
 def _call(f: Callable[..., Any], variable: sp.Symbol, name: str) -> Any:

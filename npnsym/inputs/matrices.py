@@ -101,6 +101,8 @@ class InputMatrix:
                 if hasattr(values, "iloc") and self.labels is not None
                 else values
             )
+            if np.iscomplexobj(aligned):
+                raise TypeError("one is complex.")
             array = np.asarray(aligned, dtype=float)
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(

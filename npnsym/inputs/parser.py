@@ -12,7 +12,7 @@ from sympy.logic.boolalg import Boolean
 
 from npnsym import symbols
 from npnsym.errors import InputError, PrecisionError, brief
-from npnsym.inputs import limits, vocabulary
+from npnsym.inputs import limits, named, vocabulary
 from npnsym.inputs.tokens import Token, error_at, tokenize
 from npnsym.inputs.vocabulary import CONSTANTS, FUNCTIONS, GREEK, function_named
 from npnsym.locking import exclusive
@@ -287,7 +287,7 @@ class _Parser:
             guess = f" Did you mean {close[0]}?" if close else ""
             product = f"If it is a parameter, write {brief(name, 20)}*(...)."
             raise self.error(token, f"Unknown function {brief(name, 20)!r}.{guess} {product}")
-        if name == "i" or name.lower() == "nan":
+        if name == "i" or name.lower() == "nan" or name == "None":
             raise self.error(
                 token, f"{name!r} is not a real number. Give a parameter another name."
             )
@@ -327,11 +327,11 @@ class _Parser:
         if len(arguments) == 2 and token.text in ("Log", "ArcTan") and square:
             # Mathematica's Log[b, u] and ArcTan[u, v] are log(u, b) and atan2(v, u).
             function, arguments = sp.atan2 if function is sp.atan else function, arguments[::-1]
-        if token.text.lower().startswith("quanti"):
-            arguments = [
-                *arguments[:1],
-                *(a if isinstance(a, tuple) else (a,) for a in arguments[1:]),
-            ]
+        # A list of one reads as a bracketed number.
+        lists = {sp.hyper: (0, 1), named.quantize: (1, 2)}.get(function, ())
+        arguments = [
+            (a,) if k in lists and not isinstance(a, tuple) else a for k, a in enumerate(arguments)
+        ]
         value = self.guarded(token, vocabulary.apply, function, arguments)
         return value if exponent is None else self.guarded(token, vocabulary.power, value, exponent)
 

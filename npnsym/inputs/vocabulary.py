@@ -6,7 +6,7 @@ from typing import Any
 import sympy as sp
 from sympy.logic.boolalg import Boolean
 
-from npnsym.elementary import TABLE
+from npnsym.elementary.table import TABLE
 from npnsym.errors import InputError, NpnsymError
 from npnsym.inputs import limits, named
 

@@ -50,8 +50,8 @@ class FloatPairs:
         variables = self.variables
         for i in rows[~(variables.deviation[rows] > 0)][:1]:
             raise InputError(
-                f"Variable {variables.given.label(i)} is constant, so it has no correlation. "
-                "Leave it out."
+                f"Variable {variables.given.label(i)} is constant, or varies by less than floats "
+                "can hold, so it has no correlation. Leave it out."
             )
 
     def correlation(self, i: Array, j: Array, rho: Array) -> Array:

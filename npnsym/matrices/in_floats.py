@@ -11,6 +11,7 @@ from npnsym.floats.validation import Checker
 from npnsym.floats.variables import Variables
 from npnsym.inputs.matrices import Array, InputMatrix, float_means
 
+_LEAST_DEVIATION, _HUGE = 1e-308, 1e20
 _BLOCK = 1 << 15
 _LARGEST_UNTILED = 64
 _LARGEST_FILLED = 5000  # a sparse matrix that the means fill in
@@ -48,6 +49,7 @@ def slopes(f: Any, given: InputMatrix) -> Array:
 @np.errstate(all="ignore")
 def moments(f: Any, given: InputMatrix, mean: Any, centred: bool) -> Any:
     variables = variables_of(f, given, mean, 2)
+    _require_one_range(variables, centred)
     if given.size > _LARGEST_UNTILED and not given.is_sparse:
         result = tiles.covariance_matrix(variables)
     else:
@@ -58,6 +60,16 @@ def moments(f: Any, given: InputMatrix, mean: Any, centred: bool) -> Any:
         result = np.diag(variables.variance)
         result[i, j] = result[j, i] = values
     return result if centred else _with_means(result, variables)
+
+
+def _require_one_range(variables: Variables, centred: bool) -> None:
+    """A deviation that has underflowed would spoil its product with a huge one."""
+    lost = np.flatnonzero(variables.varying & (variables.deviation < _LEAST_DEVIATION))
+    if len(lost):
+        largest = max(variables.deviation.max(), 0 if centred else abs(variables.expectation).max())
+        if largest > _HUGE:
+            place = variables.given.place(lost[0], lost[0])
+            raise PrecisionError(f"At {place}: the value is below the range of float64. Pass dps=.")
 
 
 def _with_means(result: Array, variables: Variables) -> Array:

@@ -8,7 +8,7 @@ import sympy as sp
 from npnsym.analysis.monotone import Course, course
 from npnsym.analysis.solving import solved_for
 from npnsym.analysis.spelling import derivative, enclosable, spelt_out
-from npnsym.elementary import Log1p
+from npnsym.elementary.table import Log1p
 from npnsym.errors import brief
 from npnsym.floats import roots
 from npnsym.floats.function import values_of

@@ -30,7 +30,7 @@ from npnsym.model import density, figures
 from npnsym.model.latent import Latent
 from npnsym.model.links import Link, read_link
 
-_REACH = 40  # deviations, past which a Gaussian density underflows
+_REACH = 12  # deviations over which f is followed at first, if it cannot be for ever
 _BLOCK = 1 << 16  # values in one step, so that they stay in the cache
 
 
@@ -283,13 +283,16 @@ class Nonparanormal:
 
     @exclusive
     @np.errstate(all="ignore")
-    def density(self, symbols: Sequence[sp.Symbol | str] | None = None) -> sp.Expr:
+    def density(self, symbols: Sequence[sp.Symbol | str] | str | None = None) -> sp.Expr:
         """The density as a SymPy expression, by default in the real symbols y_0, y_1, ..."""
         self._require_density(range(len(self._links)), "density here")
         self._latent.whitening  # noqa: B018 (it refuses a singular covariance)
         own = [sp.Symbol(f"y_{i}", real=True) for i in range(len(self._links))]
-        if symbols is not None and len(symbols) != len(own):
-            raise InputError(f"Got {len(symbols)} symbols for {len(own)} variables. Give one each.")
+        symbols = symbols.replace(",", " ").split() if isinstance(symbols, str) else symbols
+        if symbols is not None and not len(symbols) == len(set(symbols)) == len(own):
+            raise InputError(
+                f"Got {len(set(symbols))} symbols for {len(own)} variables. Give one each."
+            )
         named = [sp.Symbol(s, real=True) if isinstance(s, str) else s for s in symbols or own]
         return density.formula(self._links, self._latent, own).xreplace(dict(zip(own, named)))
 

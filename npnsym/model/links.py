@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from npnsym.analysis.precision import INFINITY
+from npnsym.analysis.spelling import spelt_out
+from npnsym.analysis.stretches import Stretch
 from npnsym.analysis.transform import Transform, transform_of
 from npnsym.errors import InputError, PrecisionError, brief
 from npnsym.floats.marginal import Marginal
@@ -35,7 +38,7 @@ class ByTransform:
         return curve_of(self._f.expr, *self._window)
 
     def flaw(self, lower: float, upper: float) -> str | None:
-        """Why Y has no density, if it has none. X is between those two, as far as floats can tell.
+        """Why Y has no density, if it has none. X is all but surely between those two.
 
         They are used only for an f such as x + floor(x), which cannot be followed for ever.
         """
@@ -51,8 +54,24 @@ class ByTransform:
 
     def backward(self, y: Array) -> tuple[Array, Array]:
         """X and log|dX/dY|. X is NaN outside the support."""
-        points = self._curve.inverse(y)
-        return points, -self._curve.log_slope(points)
+        curve = self._curve if np.isinf(self._window[0]) else self._reaching(y)
+        points = curve.inverse(y)
+        return points, -curve.log_slope(points)
+
+    def _reaching(self, y: Array) -> Curve:
+        """f on a window that is widened until it takes in each y that f might attain."""
+        lower, upper = self._window
+        whole = Stretch(spelt_out(self._f.enclosable), -INFINITY, INFINITY, 53).values
+        possible = y[(y > float(whole.lower)) & (y < float(whole.upper))]
+        while True:
+            curve = curve_of(self._f.expr, lower, upper)
+            if curve.flaw:
+                raise InputError(f"There is no density this far out: {curve.flaw}.")
+            # Past the margin, another X with the same Y would add nothing to the density.
+            least, most = sorted(curve.function(np.linspace(lower, upper, 7)[[1, -2]]))
+            if ((possible >= least) & (possible <= most)).all():
+                return curve
+            lower, upper = (3 * lower - upper) / 2, (3 * upper - lower) / 2
 
     def formula(self, y: sp.Symbol) -> tuple[sp.Expr, tuple[float, float]]:
         """X in terms of Y, and Y's support."""
@@ -67,7 +86,12 @@ class ByGaussianizer:
 
     def __init__(self, h: sp.Expr) -> None:
         self._h, curve = h, curve_of(h)
-        if reason := curve.flaw or curve.gap:
+        try:
+            reason = curve.flaw or curve.gap
+        except PrecisionError:  # a flaw, as in tan, may still show nearby
+            if not (reason := curve_of(h, -10, 10).flaw):
+                raise
+        if reason:
             raise InputError(
                 f"A gaussianizer must be one to one onto the real line, but {reason}. "
                 "Give a transform= that is defined for every X."

@@ -18,6 +18,7 @@ from npnsym.analysis.existence import not_real
 from npnsym.analysis.precision import (
     INFINITY,
     MOST_EXTRA_BITS,
+    ONE,
     ZERO,
     good_bits,
     power_of_two,
@@ -26,12 +27,13 @@ from npnsym.analysis.precision import (
 )
 from npnsym.analysis.spelling import operations
 from npnsym.analysis.stretches import Crowding, Stretch, raised
-from npnsym.precise.charts import Logarithmic, Straight
+from npnsym.precise.charts import Logarithmic, Panel, Straight
 from npnsym.precise.integrand import Integrand
 from npnsym.precise.rules import Rule
 
 _ELLIPSES = (2, 3, 5, 12, 64, 2048)  # the sum of the two half axes, in half widths of the panel
 _FEW_NODES = 8  # a second ellipse costs more than it could save
+_MANY_JUMPS, _JUMP_COST = 1000, 1000  # so that too fine a staircase is refused at once
 _SPARE_BITS = 6  # for the number of panels
 
 
@@ -146,6 +148,11 @@ class _Search:
     def _settled(self, stretch: Stretch, mass: arb) -> list[Stretch]:
         """Make the stretch a panel, or else return what is to be tried in its place."""
         integrand = self._integrand
+        jumps = stretch.least_jumps() if stretch.is_finite else 0
+        if jumps > _MANY_JUMPS and abs(integrand.sample(stretch)) > (mass * self._unit).max(
+            self._tolerance
+        ):
+            integrand.work.require(jumps * _JUMP_COST)
         if not (stretch.is_smooth and stretch.is_finite):
             return integrand.split(stretch)
         sample = integrand.sample(stretch)
@@ -169,6 +176,12 @@ class _Search:
             return self._kept(beside, chosen)
         return beside.split()
 
+    def _is_f_blurred(self, total: arb, panel: Panel, stretch: Stretch) -> bool:
+        """Far out it may be the weight that has lost its digits, which `extra` cannot mend."""
+        with precision(stretch.prec):
+            (weight,) = self._integrand.weighted([ONE], panel.nodes[:1])
+        return good_bits(total) < good_bits(weight) - 16 or not stretch.extra
+
     def _kept(self, chart: Straight, chosen: Plan) -> list[Stretch]:
         with precision((stretch := chart.stretch).prec):
             panel = chart.panel(chosen.degree)
@@ -177,7 +190,11 @@ class _Search:
         lost = (
             size(total.rad()) - size(self._tolerance) if total.is_finite() else stretch.extra + 64
         )
-        if lost > 4 and stretch.extra < MOST_EXTRA_BITS:
+        if (
+            lost > 4
+            and stretch.extra < MOST_EXTRA_BITS
+            and self._is_f_blurred(total, panel, stretch)
+        ):
             return stretch.cut(extra=int(min(MOST_EXTRA_BITS, stretch.extra + lost + 16)))
         self._nodes += panel.nodes
         self._masses += masses

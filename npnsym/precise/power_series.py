@@ -10,7 +10,7 @@ from flint import arb, arb_series, ctx
 from npnsym.analysis.balls import ball, whole_power
 from npnsym.analysis.precision import ZERO, precision
 from npnsym.analysis.spelling import spelt_out, varies
-from npnsym.elementary import TABLE
+from npnsym.elementary.table import TABLE
 from npnsym.errors import DivergenceError, InputError, brief
 from npnsym.inputs.laws import Normal
 from npnsym.symbols import x

@@ -2,8 +2,9 @@
 
 from flint import acb, arb, ctx
 
+from npnsym.analysis.balls import whole_power
 from npnsym.analysis.precision import ONE, ZERO, Undefined, power_of_two, within
-from npnsym.elementary import NOT_ANALYTIC, erfc
+from npnsym.elementary.enclosures import NOT_ANALYTIC, erfc
 
 
 def cdf(z: acb) -> acb:
@@ -53,9 +54,9 @@ class _Density:
     def _gap(self, t: acb) -> acb:
         return self._p * (-t).exp() - self._q * t.exp()
 
-    def _at(self, t: acb, _: bool = False) -> acb:
+    def _at(self, t: acb, level: arb = ZERO) -> acb:
         gap = self._gap(t)
-        return (-gap * gap).exp() * t.sech()
+        return (level - gap * gap).exp() * t.sech()
 
     def _peak(self, start: arb, end: arb) -> arb:
         """Near where it is largest."""
@@ -65,9 +66,27 @@ class _Density:
     def integral(self, start: arb, end: arb) -> acb:
         peak = self._peak(start, end)
         steepness = 1 + self._p.abs_upper() * (-peak).exp() + self._q.abs_upper() * peak.exp()
-        tolerance = self._at(acb(peak)).abs_upper() * abs(end - start).min(steepness**-2)
-        tolerance = (tolerance * power_of_two(-ctx.prec)).upper()
-        return self._scale * acb.integral(self._at, start, end, abs_tol=tolerance, use_heap=True)
+        # Arb bounds an exponential to 30 bits of its argument, so the peak's is taken out.
+        level = whole_power(self._gap(acb(peak)), 2).real.mid() if steepness > 1000 else ZERO
+        # A large exponent magnifies rounding, and Arb would search in vain for the lost digits.
+        share = (power_of_two(-ctx.prec) * steepness**2 * 16).upper()
+        height = self._at(acb(peak), level).abs_upper()
+        tolerance = (height * abs(end - start).min(steepness**-2) * share).upper()
+        try:
+            value = acb.integral(
+                lambda t, _: self._at(t, level),
+                start,
+                end,
+                rel_tol=share,
+                abs_tol=tolerance,
+                use_heap=True,
+            )
+        except SystemError as error:  # how python-flint reports Ctrl-C in a callback
+            cause: BaseException = error
+            while cause.__cause__:
+                cause = cause.__cause__
+            raise cause from None
+        return self._scale * (-level).exp() * value
 
     def integral_up_to(self, end: arb) -> acb:
         """From a correlation of -1, where p^2 has no negative real part."""
@@ -75,7 +94,8 @@ class _Density:
         start = self._peak(end - 1000, end)
 
         def rest(t: arb) -> arb:
-            least = (p * p).real.max(0) * (-2 * t).exp() - 2 * abs(p * q) - (abs(q) * t.exp()) ** 2
+            far = q.abs_upper() * t.exp()
+            least = (p * p).real.max(0) * (-2 * t).exp() - 2 * abs(p * q) - far * far
             return (2 * (t - least).exp()).upper()
 
         tolerance = self._at(acb(start)).abs_lower() * power_of_two(-ctx.prec - 40)

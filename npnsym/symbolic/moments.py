@@ -7,7 +7,7 @@ import sympy as sp
 
 from npnsym.analysis.symmetry import symmetry
 from npnsym.analysis.transform import Transform
-from npnsym.elementary import EVEN, ODD
+from npnsym.elementary.table import EVEN, ODD
 from npnsym.errors import DivergenceError, InputError
 from npnsym.inputs.laws import Normal, NormalPair
 from npnsym.symbolic import family, polynomials, powers

@@ -9,7 +9,7 @@ import sympy as sp
 from npnsym.analysis.balls import sign_of
 from npnsym.analysis.problem import Problem
 from npnsym.analysis.transform import Transform
-from npnsym.elementary import ODD
+from npnsym.elementary.table import ODD
 from npnsym.errors import DivergenceError, InputError, brief
 from npnsym.inputs.laws import STANDARD
 from npnsym.inputs.matrices import Array, InputMatrix

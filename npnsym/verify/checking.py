@@ -15,19 +15,29 @@ import sympy as sp
 from flint import arb
 
 from npnsym import symbols
-from npnsym.analysis.precision import ZERO, Undefined, good_bits, precision, size, to_mpf
+from npnsym.analysis.precision import (
+    MOST_EXTRA_BITS,
+    ZERO,
+    Undefined,
+    good_bits,
+    precision,
+    size,
+    to_mpf,
+)
 from npnsym.analysis.problem import Problem
 from npnsym.digits.formula import value_at
 from npnsym.digits.routes import Options, by_closed_form
 from npnsym.errors import DivergenceError, InputError, NpnsymError, PrecisionError, brief
 from npnsym.inputs.forms import read_expression
+from npnsym.inputs.laws import STANDARD, Normal
 from npnsym.inputs.quantity import Quantity
 from npnsym.locking import exclusive
 from npnsym.precise.backend import compute
 from npnsym.precise.outcome import Method, Outcome
 from npnsym.special.names import SPECIAL
 from npnsym.symbolic.closed_forms import closed_form
-from npnsym.symbolic.unevaluated.moment import is_closed_form
+from npnsym.symbolic.unevaluated.expectation import Expectation
+from npnsym.symbolic.unevaluated.moment import Body, Moment, is_closed_form
 from npnsym.verify.options import read_options, read_problem, read_quantity
 from npnsym.verify.points import Point, Points, Target
 from npnsym.verify.report import Check, Status, Trial
@@ -56,8 +66,8 @@ def check(
     """Set a formula beside the series, digit by digit.
 
     By default the formulas are ours, for tau, kappa and lambda. With `formula` it is the caller's,
-    and `rho` in it is the correlation. Symbols in `cov`, `mean` and f are tried at eight points,
-    and on each branch of the formula. The other arguments are those of `evaluate`.
+    and `rho` in it is the correlation. Symbols in `cov`, `mean` and f are tried at a wide
+    range of points, and on each branch. The other arguments are those of `evaluate`.
 
     >>> check("sinh(x)", dps=100)
     Check(passed, digits=100)
@@ -122,7 +132,25 @@ def _read_formula(formula: Any, quantity: Quantity, problem: Problem) -> sp.Expr
             f"The formula holds {brief(', '.join(unknown))}, which has no meaning for {quantity} "
             f"here. It may use {brief(', '.join(meanings), 200) or 'no symbol'}."
         )
+    expr = expr.replace(lambda part: isinstance(part, sp.Sum), lambda total: total.doit())
+    expr = expr.replace(
+        lambda part: isinstance(part, sp.Integral), partial(_as_expectation, problem.gaussian.first)
+    )
     return expr.xreplace({symbol: meanings[symbol.name] for symbol in expr.free_symbols})
+
+
+def _as_expectation(normal: Normal, integral: sp.Integral) -> sp.Expr:
+    """SymPy's own quadrature can take minutes over a kink, and proves nothing."""
+    if len(integral.limits) != 1 or len(integral.limits[0]) != 3 or integral.function.has(Moment):
+        raise InputError(
+            f"The formula holds {brief(integral)}. Only a single, definite integral can be checked."
+        )
+    variable, lower, upper = integral.limits[0]
+    inside = sp.Heaviside(symbols.x - lower) - sp.Heaviside(symbols.x - upper)
+    var, mean = normal if integral.has(sp.oo, -sp.oo) and normal.var != 0 else STANDARD
+    weight = sp.sqrt(2 * sp.pi * var) * sp.exp((symbols.x - mean) ** 2 / (2 * var))
+    body = sp.powsimp(integral.function.xreplace({variable: symbols.x}) * weight) * inside
+    return Expectation(Body.of(body), sp.S.Zero, var, mean)
 
 
 def _rounded_number(formula: Any) -> str | None:
@@ -194,7 +222,7 @@ class _Checker:
         try:
             # One pass shows whether the formula is far off, and whether the point is within reach.
             outcome = self._numbers(there, share, lambda: True)
-            expected = expect(bits + _GUARD_BITS)
+            expected = expect(bits + _GUARD_BITS, MOST_EXTRA_BITS if required else bits)
             if (
                 outcome.ball.contains(0)
                 and not outcome.ball.is_zero()

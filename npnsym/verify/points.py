@@ -20,6 +20,7 @@ from npnsym.analysis.precision import precision
 from npnsym.analysis.problem import Problem
 from npnsym.analysis.spelling import spelt_out
 from npnsym.analysis.transform import allowed_value
+from npnsym.analysis.zeros import linear
 from npnsym.errors import NpnsymError
 
 Point = dict[sp.Symbol, sp.Expr]
@@ -69,6 +70,7 @@ class Target(NamedTuple):
 class Points:
     def __init__(self, problem: Problem) -> None:
         self._law = law = problem.gaussian
+        self._functions = problem.f, problem.g
         self._symbols = sorted(problem.free_symbols, key=lambda symbol: symbol.name)
         self._variances = (law.var_i * law.var_j).free_symbols
         own = sorted(law.cov.free_symbols - self._variances, key=str)
@@ -81,8 +83,23 @@ class Points:
         places = [self._place(index, regime) for index, regime in enumerate(_ORDINARY + _WIDE)]
         for index, place in enumerate(places):
             yield Target(self._milder(place), index < len(_ORDINARY))
-        for place in self._other_branches(formula, places):
-            yield Target(iter([self._point(place, 15)]), True)
+        far = places[-2]
+        fixed = self._variances | {self._link}
+        if (mirrored := {s: v if s in fixed else -v for s, v in far.items()}) != far:
+            yield Target(self._milder(mirrored), False)
+        for switches, required in ((self._switches(formula), True), (self._switches_of_f(), False)):
+            for place in self._other_branches(switches, places):
+                yield Target(iter([self._point(place, 15)]), required)
+
+    def _switches(self, expr: sp.Expr) -> list[sp.Expr]:
+        return [u for u in _switches(expr) if u.free_symbols <= set(self._symbols)]
+
+    def _switches_of_f(self) -> list[sp.Expr]:
+        """Where a gate on its parameters switches, or two of its thresholds change places."""
+        functions = sp.Tuple(*(f.expr for f in self._functions if f.parameters))
+        lines = [line for u in _switches(functions) if (line := linear(u)) and line[0] != 0]
+        gaps = {b / a - d / c for (a, b), (c, d) in combinations(lines[:_MOST_BRANCHES], 2)}
+        return [*self._switches(functions), *sp.ordered(gap for gap in gaps if gap.free_symbols)]
 
     def _place(self, index: int, regime: _Regime) -> Coordinates:
         place = {
@@ -134,12 +151,10 @@ class Points:
                 point[link] = short(link, (place[link] * (var_i * var_j) ** 0.5 - start) / slope)
         return point
 
-    def _other_branches(self, formula: sp.Expr, places: list[Coordinates]) -> Iterator[Coordinates]:
-        """A place on each branch of the formula that the others miss.
-
-        They are found along lines, between the crossings of the formula's switches.
-        """
-        switches = list(_switches(formula))
+    def _other_branches(
+        self, switches: list[sp.Expr], places: list[Coordinates]
+    ) -> Iterator[Coordinates]:
+        """A place on each branch that the others miss, found between crossings along lines."""
 
         def signs(place: Coordinates) -> tuple[int, ...]:
             point = self._point(place, 15)

@@ -10,7 +10,7 @@ from npnsym.analysis.spelling import spelt_out
 from npnsym.analysis.switches import has_ordinary_derivative, slope
 from npnsym.analysis.symmetry import symmetry
 from npnsym.analysis.transform import Transform
-from npnsym.elementary import ODD
+from npnsym.elementary.table import ODD
 from npnsym.errors import PrecisionError
 from npnsym.inputs.forms import is_abstract
 from npnsym.inputs.laws import NormalPair
@@ -114,7 +114,10 @@ class Covariance(Moment):
 def _differentiated(f: Transform, k: int) -> tuple[Transform, int]:
     """As many of the k derivatives as are ordinary functions, and how many are left."""
     while k and has_ordinary_derivative(f.expr, x):
-        f, k = Transform(slope(f.expr)), k - 1
+        steep = slope(f.expr)
+        # u sign(u) does not jump.
+        level = steep.replace(sp.sign, lambda u: abs(u) / u)
+        f, k = Transform(level if has_ordinary_derivative(level, x) else steep), k - 1
     return f, k
 
 

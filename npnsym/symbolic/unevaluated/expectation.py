@@ -10,7 +10,7 @@ from npnsym.analysis.precision import ZERO
 from npnsym.analysis.spelling import spelt_out
 from npnsym.analysis.switches import has_ordinary_derivative, slope
 from npnsym.analysis.symmetry import symmetry
-from npnsym.elementary import EVEN, ODD
+from npnsym.elementary.table import EVEN, ODD
 from npnsym.inputs.forms import is_abstract
 from npnsym.inputs.laws import Normal, NormalPair
 from npnsym.symbolic.unevaluated.moment import (
