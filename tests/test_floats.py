@@ -275,6 +275,12 @@ def test_a_gaussianizer_with_a_pole_at_each_end(h, inverse):
         ("phi(x)/Phi(x)", lambda z: mpmath.npdf(z) / mpmath.ncdf(z), -30),
         ("tan(pi (Phi(x) - 1/2))", lambda z: mpmath.tan(mpmath.pi * (mpmath.ncdf(z) - 0.5)), 6),
         ("x + sin(x)^2", lambda z: z + mpmath.sin(z) ** 2, 0.3),
+        ("2x - sinc(x)", lambda z: 2 * z - mpmath.sinc(z), 1e-5),
+        (
+            "phi(x)/Phi(x) - (exp(x) - 1)/x",
+            lambda z: mpmath.npdf(z) / mpmath.ncdf(z) - mpmath.expm1(z) / z,
+            0.3,
+        ),
         ("x + floor(x)", lambda z: z + mpmath.floor(z), 40.5),
     ],
 )
@@ -319,3 +325,9 @@ def test_slopes_that_vanish_or_only_look_as_if_they_jump_at_a_correlation_of_one
 def test_input_that_would_be_misread_is_refused(call):
     with pytest.raises(ns.InputError):
         call()
+
+
+@pytest.mark.parametrize("f", ["(1 - cos(x))/x^2", "tanh(x)/x"])
+def test_a_turn_at_a_removable_singularity_leaves_no_density(f):
+    with pytest.raises(ns.InputError, match="not monotone"):
+        model(f).logpdf([0.3])

@@ -105,13 +105,29 @@ def across_removable(expr: sp.Expr, box: acb) -> acb:
 @lru_cache(maxsize=1024)
 def _filled(expr: sp.Expr) -> sp.Expr:
     """With the zeros at x = 0 cancelled between each numerator and its denominator."""
-    if expr.is_Atom or all(u.xreplace({x: sp.S.Zero}) != 0 for u in singular_parts(expr)):
+    if not _is_singular(expr):
         return expr
-    if (expr.is_Add or expr.is_Mul) and operations(expr) < _MOST_OPERATIONS:
-        (n, above), (d, below) = map(_zero_of, sp.fraction(sp.together(expr)))
-        if 0 < d <= n:
-            return x ** (n - d) * above / below
+    if expr.is_Add:  # a term may have a limit alone, or only with the others
+        terms = [_filled(term) for term in expr.args]
+        alone = [term for term in terms if not _is_singular(term)]
+        rest = sp.Add(*(own for own, term in zip(expr.args, terms) if _is_singular(term)))
+        return sp.Add(*alone, _cancelled(rest))
+    if expr.is_Mul and (whole := _cancelled(expr)) != expr:
+        return whole
     return rebuilt(expr, [_filled(argument) for argument in expr.args])
+
+
+def _is_singular(expr: sp.Expr) -> bool:
+    plain = expr.xreplace({part: sp.Dummy() for part in expr.atoms(_Quotient)})
+    return any(u.xreplace({x: sp.S.Zero}) == 0 for u in singular_parts(plain))
+
+
+def _cancelled(expr: sp.Expr) -> sp.Expr:
+    if operations(expr) > _MOST_OPERATIONS:
+        return expr
+    plain = expr.replace(sp.sinc, lambda u: sp.sin(u) / u)
+    (n, above), (d, below) = map(_zero_of, sp.fraction(sp.together(plain)))
+    return x ** (n - d) * above / below if 0 < d <= n else expr
 
 
 def _enclosed(expr: Any, known: dict[sp.Expr, Any]) -> Any:

@@ -23,6 +23,7 @@ from npnsym.symbols import x
 _BITS = 192
 _MOST_DERIVATIVES = 10
 _MOST_OPERATIONS = 300  # in an expression that is worth rearranging
+_MOST_WORK = 1000  # the operations of all its rearrangements and derivatives together
 _LOG_POWER = sp.Rational(1, 256)  # a logarithm counts as this power
 _LARGEST_RATE = arb(2) ** 1000
 _UP_TO_ONE = Interval(ZERO, ONE)
@@ -150,7 +151,7 @@ class _Approach:
         self._plain = Intervals(domain if side > 0 else -domain)
         self._sign = hull([arb(side)])
         self._known = {x: Growth(Rate(power=sp.S(-1 if to_zero else 1)), self._sign)}
-        self._depth = 0
+        self._depth, self._work = 0, 0
 
     def whole(self, expr: sp.Expr) -> Growth:
         with precision(_BITS):
@@ -190,6 +191,8 @@ class _Approach:
             return
         if self._depth >= _MOST_DERIVATIVES or operations(expr) > _MOST_OPERATIONS:
             return
+        if self._work > _MOST_WORK:
+            return
         if 0 in self._plain(expr)._replace(open=False).signs and self._vanishes(expr):
             yield self._by_slope(expr)
         if expr.is_Add:
@@ -197,6 +200,7 @@ class _Approach:
 
     def _nested(self, expr: sp.Expr) -> Growth:
         self._depth += 1
+        self._work += operations(expr)
         try:
             return self(expr)
         finally:

@@ -6,7 +6,7 @@ Only what happens within a sliver of 2**-100 of a point's size goes unseen.
 from collections.abc import Iterator
 from functools import lru_cache, partial
 from itertools import groupby, pairwise
-from math import inf
+from math import inf, sinh
 from typing import NamedTuple
 
 import sympy as sp
@@ -22,6 +22,7 @@ from npnsym.errors import PrecisionError
 
 _BITS = 100
 _MOST_STEPS = 4000
+_WITNESSES = [arb(sinh(k / 3.1 + 0.07)) for k in range(-9, 10)]
 _LARGEST_FLOAT = 1024  # in bits; nothing past it matters to a float
 
 
@@ -45,16 +46,15 @@ def course(expr: sp.Expr, lower: float = -inf, upper: float = inf) -> Course:
     branches = [stretch for stretch in found if stretch.is_real]
     if not branches:
         return Course(frozenset(), False, True, None, (0, 0), (0, 0))
-    directions, skipped = set[int](), None
+    directions, skipped = _witnessed(whole), None
     for before, after in pairwise(branches):
         direction, middle = _across(before, after)
         directions |= {direction}
         skipped = middle if skipped is None else skipped
     for branch in branches:
-        for direction in _slopes(branch) if varies(branch.expr) else ():
+        slopes = _slopes(branch) if varies(branch.expr) else iter(())
+        while not {-1, 1} <= directions and (direction := next(slopes, 0)):
             directions.add(direction)
-            if {-1, 1} <= directions:
-                break
     return Course(
         frozenset(directions - {0}),
         not all(varies(branch.expr) for branch in branches),
@@ -63,6 +63,14 @@ def course(expr: sp.Expr, lower: float = -inf, upper: float = inf) -> Course:
         (_end(branches[0].lower), _end(branches[-1].upper)),
         (_limit(branches[0], branches[0].lower, 1), _limit(branches[-1], branches[-1].upper, -1)),
     )
+
+
+def _witnessed(whole: Stretch) -> set[int]:
+    """The directions that a few values prove. If they are both, no slope need be followed."""
+    with precision(whole.prec):
+        points = [point for point in _WITNESSES if whole.lower < point < whole.upper]
+        values = [value_at(whole.expr, point) for point in points]
+    return {int(b > a) - int(b < a) for a, b in pairwise(values)}
 
 
 def _pieces(whole: Stretch, at_edges: bool) -> Iterator[Stretch]:

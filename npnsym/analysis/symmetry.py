@@ -10,7 +10,7 @@ from flint import arb
 from npnsym.analysis.balls import ball, value_at
 from npnsym.analysis.pieces import pieces
 from npnsym.analysis.precision import precision
-from npnsym.analysis.spelling import COMBINATIONS, is_gated, spelt_out
+from npnsym.analysis.spelling import COMBINATIONS, GATES, is_gated, spelt_out
 from npnsym.analysis.switches import singular_parts
 from npnsym.elementary.table import EVEN, NEITHER, ODD, row_of
 from npnsym.errors import InputError
@@ -111,11 +111,14 @@ def _simplified(expr: sp.Expr) -> sp.Expr:
     """Identities among exponentials and their logarithms are rational ones in exp(x)."""
     if not expr.has_free(x) or sp.count_ops(expr) > _MOST_OPERATIONS:
         return expr
-    exponential = expr.rewrite([sp.sinh, sp.cosh, sp.tanh], sp.exp).rewrite(sp.erfc, sp.erf)
+    masks = {gate: sp.Dummy() for gate in expr.atoms(*GATES) if gate.has_free(x)}
+    exponential = (
+        expr.xreplace(masks).rewrite([sp.sinh, sp.cosh, sp.tanh], sp.exp).rewrite(sp.erfc, sp.erf)
+    )
     if any(abs(n) > 50 for n in exponential.atoms(sp.Rational)):
         return expr
     y = sp.Dummy(positive=True)
     rational = sp.expand(exponential.xreplace({x: sp.log(y)}))
     rational = rational.replace(sp.log, lambda u: sp.expand_log(sp.log(sp.factor(u)), deep=False))
     value = sp.cancel(rational)
-    return expr if value.has(y) else value
+    return expr if value.has(y, *masks.values()) else value

@@ -7,10 +7,11 @@ import sympy as sp
 
 from npnsym.analysis.balls import sign_of
 from npnsym.analysis.solving import INVERSES
+from npnsym.elementary.table import Expm1, Log1p
 from npnsym.errors import InputError, brief
 from npnsym.symbols import x
 
-_SIGN_PRESERVING = (sp.Abs, sp.sign, sp.sinh, sp.tanh, sp.atan, sp.asinh, sp.erf)
+_SIGN_PRESERVING = (sp.Abs, sp.sign, sp.sinh, sp.tanh, sp.atan, sp.asinh, sp.erf, Expm1, Log1p)
 
 
 class Zeros(NamedTuple):

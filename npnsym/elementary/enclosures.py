@@ -65,6 +65,8 @@ def erfcx_fall_in_floats(lib: Any, u: Any) -> Any:
 
 def erfcx_fall_box(z: acb) -> acb:
     """It is a Laplace transform of a positive function."""
+    if z.imag.is_zero():  # where it falls
+        return acb(erfcx_fall(z.real.lower()).union(erfcx_fall(z.real.upper())))
     return _disc(erfcx_fall(z.real.lower()))
 
 
