@@ -59,8 +59,8 @@ def silu(x: sp.Expr) -> sp.Expr:
 
 def softplus(x: sp.Expr) -> sp.Expr:
     """log(1 + exp(x))."""
-    # SymPy takes milliseconds to find that the logarithm stays as it is.
-    return sp.log(1 + sp.exp(x), evaluate=not x.free_symbols)
+    # SymPy takes milliseconds to find that these stay as they are.
+    return sp.log(1 + sp.exp(x, evaluate=not x.is_Symbol), evaluate=not x.free_symbols)
 
 
 def softsign(x: sp.Expr) -> sp.Expr:

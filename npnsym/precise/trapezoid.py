@@ -171,7 +171,7 @@ def _strip(integrand: Integrand, sharpness: arb) -> _Strip | None:
             lifted = (sharpness * arb(height) ** 2).exp()
             found = _Strip(integrand, window, lifted, arb(height), boxes, tails, scale)
             return found if found.ends < found.tolerance else None
-        height *= _LOWER if height < 6 else _LOWER**2
+        height *= _LOWER if height < 3.5 else _LOWER**2
     return None
 
 
