@@ -11,6 +11,10 @@ class InputError(NpnsymError, ValueError):
     """An argument is malformed, ambiguous, or past a stated limit."""
 
 
+class WorkLimit(InputError):
+    """A stated limit is passed."""
+
+
 class DivergenceError(NpnsymError):
     """The moment asked for, or its series, does not exist."""
 

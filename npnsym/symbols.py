@@ -11,3 +11,8 @@ mu_j = sp.Symbol("mu_j", real=True)
 rho = sp.Symbol("rho", real=True)
 
 BY_NAME = {s.name: s for s in (x, sigma_ii, sigma_jj, sigma_ij, mu_i, mu_j, rho)}
+
+
+def undummied(expr: sp.Basic) -> sp.Basic:
+    """For display: SymPy prints a private symbol with an underscore before its name."""
+    return expr.xreplace({d: sp.Symbol(d.name, **d.assumptions0) for d in expr.atoms(sp.Dummy)})

@@ -120,3 +120,27 @@ def hard_case(rng):
     elif regime == 5:
         f = f"{rng.choice(['step', 'relu'])}(x - {rng.randint(4, 9)})"
     return f, law
+
+
+def joint(rng, most=3):
+    """Variables, a law that may be singular, and a member of the family."""
+    names = ["x", "y", "z", "w"][: rng.randint(2, most)]
+    rank = len(names) - (rng.random() < 0.25)
+    factor = [[Fraction(rng.randint(-6, 6) or 1, 6) for _ in range(rank)] for _ in names]
+    cov = [[sum(a * b for a, b in zip(p, q)) for q in factor] for p in factor]
+    centred = rng.random() < 0.4
+
+    def form():
+        terms = [f"{rng.choice([1, 1, -1, 2])}*{v}" for v in rng.sample(names, rng.randint(1, 2))]
+        terms += [] if centred or rng.random() < 0.5 else [number(rng, -1, 1)]
+        return f"({' + '.join(terms)})"
+
+    def gate():
+        one = [f"{name}{form()}" for name in ("relu", "abs", "sign", "step", "Phi", "gelu", "elu")]
+        return rng.choice([*one, f"max({form()}, {form()})", f"({form()} > {form()})"])
+
+    u, v = rng.choice(names), rng.choice(names)
+    smooth = ["1", u, f"{u}*{v}", f"exp({form()}/2)", f"cos{form()}", f"exp(-{form()}^2/3)"]
+    smooth += [f"exp({u}*{v}/12)", f"sin({u}*{v}/3 + 1)"]
+    h = "*".join([rng.choice(smooth), *(gate() for _ in range(rng.randint(1, 3)))])
+    return names, {"cov": cov, "mean": [0 if centred else number(rng, -1, 1) for _ in names]}, h

@@ -1,3 +1,5 @@
+import sys
+
 import matplotlib
 import mpmath
 import pytest
@@ -21,3 +23,17 @@ def roomy_precision():
     """For the tests' own arithmetic. The library neither reads nor sets it."""
     with mpmath.workdps(120):
         yield
+
+
+@pytest.fixture
+def fresh_engine():
+    """What was derived before a fault is put in, or while it is in, must not be reused."""
+
+    def forget():
+        for name, module in list(sys.modules.items()):
+            for value in vars(module).values() if name.startswith("npnsym.") else ():
+                getattr(value, "cache_clear", lambda: None)()
+
+    forget()
+    yield
+    forget()

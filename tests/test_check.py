@@ -1,5 +1,4 @@
 import math
-import sys
 
 import pytest
 import sympy as sp
@@ -196,24 +195,10 @@ def test_our_own_right_formula_passes(f):
     assert ns.check(f, "x^2", cov=HALF, dps=20)
 
 
-@pytest.fixture
-def fresh_engine():
-    """What was derived before a fault is put in, or while it is in, must not be reused."""
-
-    def forget():
-        for name, module in list(sys.modules.items()):
-            for value in vars(module).values() if name.startswith("npnsym.") else ():
-                getattr(value, "cache_clear", lambda: None)()
-
-    forget()
-    yield
-    forget()
-
-
 @pytest.mark.parametrize("cov", [None, HALF])
 @pytest.mark.parametrize("f", ["sin(20x)", "step(x - 25)"])
 def test_an_engine_that_returns_zero_is_caught(f, cov, monkeypatch, fresh_engine):
-    monkeypatch.setattr(moments, "pair_moment", lambda *_: sp.S.Zero)
+    monkeypatch.setattr(moments, "formula", lambda *_: sp.S.Zero)
     assert ns.check(f, quantity="tau", cov=cov).status == "failed"
 
 

@@ -276,3 +276,99 @@ def test_results_are_ordinary_expressions(f):
 def test_a_formula_too_long_to_use_is_refused():
     with pytest.raises(ns.InputError, match="past the limit"):
         ns.tau("(x + 1)^200", mean=MEANS)
+
+
+def test_conditions_travel_with_the_formula():
+    p, outside = ns.parse("p"), dict(zip(SIGMAS, (5, 5, sp.S.Half)))
+    assert ns.tau("exp(x^2/8)").subs(outside) is sp.nan
+    assert ns.expectation("|x|^p").subs(p, -2) is sp.nan
+    for arguments, formula, values in (
+        (SIGMAS, ns.tau("exp(x^2/8)"), (5, 5, 0.5)),
+        ([p], ns.expectation("|x|^p", var=1), [-2]),
+    ):
+        with pytest.raises(ns.InputError, match="no value"):
+            ns.lambdify(arguments, formula)(*values)
+
+
+def test_a_covariance_may_exist_where_the_variances_do_not():
+    weak = [[1, 0.1], [0.1, 1]]
+    assert_digits(ns.tau("exp(3x^2/10)", cov=weak), "0.028608687120868096106", 20)
+    assert ns.check("exp(3x^2/10)", quantity="tau", cov=weak, dps=10)
+    assert ns.check("exp(3x^2/10)", "tanh(x + 1)", quantity="tau", cov=weak, dps=10)
+    assert ns.tau("|x|^(-1/2)", cov=weak).evalf() > 0
+    with pytest.raises(ns.DivergenceError):
+        ns.tau("|x|^(-1/2)", cov=[[1, 1], [1, 1]])
+
+
+@pytest.mark.parametrize(
+    ("f", "var", "mean", "value"),
+    [
+        ("Phi(x)^2", 1, 0, sp.Rational(1, 3)),
+        ("gelu(x)^2", 1, 0, sp.Rational(1, 3) + 1 / (2 * sp.pi * sp.sqrt(3))),
+        ("Phi(2x) Phi(3x + 1/2)", 1, 0, "0.43951012536491851677"),
+        ("abs(x)^(3/2)", 4, 1, "2.8840114422845543724"),
+        ("1/(1 + x^2)", 1, 0, "0.65567954241879847154"),
+    ],
+)
+def test_means_of_the_wider_families(f, var, mean, value):
+    formula = ns.expectation(f, var=var, mean=mean)
+    assert ns.is_closed_form(formula)
+    assert_digits(formula, value, 19)
+
+
+def test_a_gate_and_a_mean_may_save_a_moment():
+    formula = ns.expectation("exp(x^2/2) step(-x)", var=1, mean=2)
+    assert_digits(formula, "0.026995483256594025975", 19)
+
+
+def test_black_and_scholes():
+    payoff = ns.parse("max(S exp((r - s^2/2) T + s sqrt(T) x) - K, 0)", positive="S K T s")
+    d = "(log(S/K) + (r + {}s^2/2) T)/(s sqrt(T))"
+    price = ns.parse(f"S exp(r T) Phi({d.format('')}) - K*Phi({d.format('-')})", positive="S K T s")
+    point = dict(
+        zip(sp.ordered(price.free_symbols), map(sp.Rational, ("9", "10", "2", "1/20", "1/4")))
+    )
+    assert_digits(ns.expectation(payoff, var=1).subs(point), price.subs(point), 25)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        *("|x - 1|^(2/3)", "relu(2x + 1)^(3/2)", "x^2 signed_power(x + 1, -1/3)", "cbrt(x)"),
+        *("x^3/(x^2 - 2x + 5)", "1/(1 + x^2)^2 + x/(x^2 + 4)", "(x + 1)/(x^4 + 1)"),
+        *("1/((x^2 + 1)(x^2 + x + 1))", "sin(x^2 + x)", "relu(x) erf(x)", "gelu(x)^2"),
+    ],
+)
+def test_one_variable_families_with_a_mean(f):
+    point, law = {ns.sigma_ii: 2, ns.mu_i: sp.S.Half}, {"cov": [[2, 1], [1, 1]], "mean": ["1/2", 1]}
+    for g in ("1", "x^3"):  # against a cube, the first three derivatives count
+        formula = ns.product_moment(f, g, cov=[[ns.sigma_ii, 1], [1, 1]], mean=[ns.mu_i, 1])
+        expected = ns.evaluate(f, g, quantity="product_moment", method="quadrature", dps=22, **law)
+        assert ns.is_closed_form(formula)
+        assert_digits(formula.subs(point), expected.value, 20)
+
+
+@pytest.mark.parametrize("mean", [None, MEANS])
+def test_symbolic_powers_give_a_finite_sum(mean):
+    n, p, q = sp.symbols("n p q", integer=True, positive=True)
+    for power in (n, 2 * n + 1, 2 * n):
+        formula = ns.tau(ns.x**power, mean=mean)
+        assert formula.has(sp.Sum)
+        for value in (1, 2, 3):
+            expected = ns.tau(ns.x ** power.subs(n, value), mean=mean)
+            assert sp.expand(formula.subs(n, value) - expected) == 0
+    general = ns.gaussian_moment(p, q, mean=mean)
+    for powers in ((1, 2), (4, 2), (3, 5)):
+        gap = general.subs(zip((p, q), powers)) - ns.gaussian_moment(*powers, mean=mean)
+        assert sp.expand(gap) == 0
+    assert ns.kappa(ns.x**n).subs(n, 3) == 15
+    assert ns.lambdify([n], ns.tau(ns.x**n, "sin(x)", cov=COV))(3) == pytest.approx(
+        float(ns.tau("x^3", "sin(x)", cov=COV))
+    )
+
+
+def test_a_quantiser_with_hundreds_of_levels():
+    # Sheppard's corrections leave the covariance as it was, but for the clipping at 8 deviations.
+    assert float(ns.tau("clip(round(16x), -128, 127)/16", cov=HALF)) == pytest.approx(
+        0.5, rel=1e-12
+    )

@@ -125,7 +125,7 @@ def test_f_must_be_real_on_the_whole_line(f):
 @pytest.mark.parametrize(
     "f",
     [
-        *("1/x", "exp(x^2)", "tan(x)", "exp(x^2/4)", "|x|^(-1/2)", "1/(x - 1000)", "gamma(x)"),
+        *("1/x", "exp(x^2)", "tan(x)", "exp(x^2/3)", "|x|^(-1)", "1/(x - 1000)", "gamma(x)"),
         *("1/(x + exp(x))", "exp(x^3)", "exp(x^2) tanh(x)", "1/(1 - cos(x))", "cosh(x^2)"),
     ],
 )

@@ -126,7 +126,7 @@ def require_integrable(expr: sp.Expr, power: int) -> None:
 
 
 def moment_name(power: int) -> str:
-    return "mean" if power == 1 else "variance, and so no covariance"
+    return "mean, and so no variance" if power == 1 else "variance"
 
 
 @lru_cache(maxsize=512)
@@ -179,5 +179,5 @@ def too_fast(expr: sp.Expr, power: int, normal: Normal, rate: sp.Expr) -> Diverg
         limit = brief(1 / (2 * power * rate))
         reason = f"it grows as exp({brief(rate * x**2)}). Use a variance below {limit}."
     return DivergenceError(
-        f"{brief(expr)} has no {moment_name(power)} at variance {brief(normal.var)}: {reason}"
+        f"{brief(expr)} at variance {brief(normal.var)} has no {moment_name(power)}: {reason}"
     )

@@ -13,7 +13,7 @@ from npnsym.analysis.balls import HOLDS, sign_of
 from npnsym.analysis.precision import Undefined
 from npnsym.analysis.spelling import COMBINATIONS, STAIRS, is_gated
 from npnsym.analysis.switches import singular_parts
-from npnsym.analysis.zeros import bounds, decided_sign, linear, union, zeros
+from npnsym.analysis.zeros import SIGN_PRESERVING, bounds, decided_sign, linear, union, zeros
 from npnsym.symbols import x
 
 _MOST_STAIRS = 1024
@@ -129,6 +129,9 @@ def _signs(u: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> Iterator[tuple[sp.Expr
         if (lower is -sp.oo or _in_order(lower) < _in_order(point))
         and (upper is sp.oo or _in_order(point) < _in_order(upper))
     ]
+    if len(found.points) == len(inside) == 1 and u.free_symbols - {x} and (trend := _trend(u)):
+        yield from ((lower, -trend), (inside[0], trend))
+        return
     for a, b in pairwise([lower, *sorted(inside, key=_in_order), upper]):
         if a is -sp.oo:
             within = sp.S.One / 7 if b is sp.oo else b - 1
@@ -136,6 +139,15 @@ def _signs(u: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> Iterator[tuple[sp.Expr
             within = a + 1 if b is sp.oo else (a + b) / 2
         side = sign_of(u) if u.free_symbols - {x} else None
         yield a, decided_sign(u.xreplace({x: within})) if side is None else side
+
+
+def _trend(u: sp.Expr) -> int | None:
+    """1 if it rises along the whole line, and -1 if it falls, as far as its symbols show."""
+    if isinstance(u, SIGN_PRESERVING) and not isinstance(u, sp.Abs):
+        return _trend(u.args[0])
+    if line := linear(u):
+        return decided_sign(line[0])
+    return None if list(singular_parts(u)) else sign_of(u.diff(x))
 
 
 def _split(whole: Pieces, branch: Callable[[sp.Expr, int], Any]) -> Pieces:

@@ -46,12 +46,7 @@ class Problem:
         return replace(self, g=g, gaussian=NormalPair.twice(normal))
 
     def require_numbers(self) -> None:
-        if self.free_symbols:
-            names = brief(", ".join(sorted(symbol.name for symbol in self.free_symbols)))
-            raise InputError(
-                f"Digits need a number for {names}. Give a numeric cov, and substitute "
-                "any parameters of f."
-            )
+        require_numbers(*self.free_symbols)
 
 
 def read_pair(f: Any, g: Any, cov: Any, mean: Any) -> Problem:
@@ -79,12 +74,7 @@ def validated(law: NormalPair) -> NormalPair:
     for var in (law.var_i, law.var_j):
         if sign_of(var) == -1:
             raise InputError(f"The variance {brief(var)} is negative. Give one of 0 or more.")
-    determinant = law.determinant
-    constant_variable = law.var_i * law.var_j == 0 and law.cov.free_symbols
-    if (
-        constant_variable
-        or sign_of(determinant.expand() if determinant.free_symbols else determinant) == -1
-    ):
+    if _is_too_large(law):
         raise InputError(
             f"cov is not positive semidefinite: the covariance {brief(law.cov)} is larger in "
             f"size than sqrt({brief(law.var_i)} * {brief(law.var_j)}). The diagonal holds "
@@ -92,6 +82,17 @@ def validated(law: NormalPair) -> NormalPair:
         )
     exact = (e if e.is_Atom or e.free_symbols or sign_of(e) else sp.S.Zero for e in law)
     return NormalPair(*exact)
+
+
+def _is_too_large(law: NormalPair) -> bool:
+    """Of the covariance. A symbol of its own can always be small enough."""
+    variances = law.var_i * law.var_j
+    if law.cov.free_symbols and variances == 0:
+        return True
+    if law.cov.is_Symbol and law.cov not in variances.free_symbols:
+        return False
+    determinant = law.determinant
+    return sign_of(determinant.expand() if determinant.free_symbols else determinant) == -1
 
 
 def _may_be_real(entry: sp.Expr) -> bool:
@@ -102,3 +103,11 @@ def _may_be_real(entry: sp.Expr) -> bool:
     except Undefined:
         return False
     return True
+
+
+def require_numbers(*symbols: sp.Symbol) -> None:
+    if symbols:
+        names = brief(", ".join(sorted(symbol.name for symbol in symbols)))
+        raise InputError(
+            f"Digits need a number for {names}. Give a numeric cov, and substitute any parameters."
+        )

@@ -144,7 +144,8 @@ def _in_plain_functions(expr: sp.Expr) -> sp.Expr:
 
 
 @lru_cache(maxsize=512)
-def transform_of(expr: sp.Expr) -> Transform:
+def as_plain_function(expr: sp.Expr) -> sp.Expr:
+    """In the functions that the rules know, and with no imaginary unit."""
     limits.require(limits.degree(expr), limits.DEGREE, "The degree of f")
     expr = _in_plain_functions(expr)
     if expr.has(sp.I):
@@ -162,7 +163,12 @@ def transform_of(expr: sp.Expr) -> Transform:
         )
     if expr.has(sp.nan, sp.zoo) or (expr.has(sp.oo, -sp.oo) and expr.is_infinite):
         raise InputError(f"{brief(expr)} is not a finite real function. Give one.")
-    transform = Transform(expr)
+    return expr
+
+
+@lru_cache(maxsize=512)
+def transform_of(expr: sp.Expr) -> Transform:
+    transform = Transform(expr := as_plain_function(expr))
     if not existence.is_tame(expr) and not is_abstract(expr):
         transform.for_some_parameters(existence.require_real)
     return transform

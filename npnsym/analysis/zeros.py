@@ -6,12 +6,13 @@ from typing import NamedTuple
 import sympy as sp
 
 from npnsym.analysis.balls import sign_of
+from npnsym.analysis.lines import line_of
 from npnsym.analysis.solving import INVERSES
 from npnsym.elementary.table import Expm1, Log1p
 from npnsym.errors import InputError, brief
 from npnsym.symbols import x
 
-_SIGN_PRESERVING = (sp.Abs, sp.sign, sp.sinh, sp.tanh, sp.atan, sp.asinh, sp.erf, Expm1, Log1p)
+SIGN_PRESERVING = (sp.Abs, sp.sign, sp.sinh, sp.tanh, sp.atan, sp.asinh, sp.erf, Expm1, Log1p)
 
 
 class Zeros(NamedTuple):
@@ -41,19 +42,8 @@ def decided_sign(expr: sp.Expr) -> int:
 
 def linear(expr: sp.Expr) -> tuple[sp.Expr, sp.Expr] | None:
     """The slope and intercept of `expr`, if it is a line."""
-    if expr == x:
-        return sp.S.One, sp.S.Zero
-    if not expr.has_free(x):
-        return sp.S.Zero, expr
-    if expr.is_Add:
-        lines = [line for term in expr.args if (line := linear(term))]
-        if len(lines) == len(expr.args):
-            return sp.Add(*(a for a, _ in lines)), sp.Add(*(b for _, b in lines))
-    if expr.is_Mul:
-        scale, rest = expr.as_independent(x)
-        if not rest.is_Mul and (line := linear(rest)):
-            return scale * line[0], scale * line[1]
-    return None
+    line = line_of(expr, (x,))
+    return line and (line.slopes[0], line.offset)
 
 
 @lru_cache(maxsize=1024)
@@ -64,7 +54,7 @@ def zeros(u: sp.Expr) -> Zeros:
         return union(*map(zeros, u.args))
     if u.is_Pow:
         return Zeros() if u.exp.is_negative else zeros(u.base)
-    if isinstance(u, _SIGN_PRESERVING):
+    if isinstance(u, SIGN_PRESERVING):
         return zeros(u.args[0])
     if u.is_positive or u.is_negative or isinstance(u, sp.exp | sp.cosh | sp.erfc):
         return Zeros()

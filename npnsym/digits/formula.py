@@ -12,7 +12,11 @@ from npnsym.analysis.spelling import spelt_out
 from npnsym.errors import PrecisionError
 from npnsym.precise.backend import MOST_CANCELLED_BITS
 from npnsym.special.base import Special
+from npnsym.special.multivariate import MultivariateNormalCDF
+from npnsym.symbolic.unevaluated.joint import Estimated
 from npnsym.symbolic.unevaluated.moment import Moment
+
+_SLOW_BITS = 400  # of cancellation that is made up for, where each attempt takes seconds
 
 
 def value_of(expr: sp.Expr, bits: int, most: int = MOST_EXTRA_BITS) -> arb:
@@ -23,13 +27,15 @@ def value_of(expr: sp.Expr, bits: int, most: int = MOST_EXTRA_BITS) -> arb:
         expr, imaginary = expr.as_real_imag()
         if not constant(imaginary, 8, most=2 * bits).contains(0):
             raise Undefined
-    value = refined(lambda: ball(spelt_out(expr)), bits, 64)
+    value = refined(lambda: ball(spelt_out(expr)), bits, 0 if expr.has(Estimated) else 64)
     if good_bits(value) >= bits:
         return value
     if value.contains(0) and sp.count_ops(expr) < 500 and sp.expand(expr) == 0:
         return ZERO
     if expr.has(Moment, Special, sp.hyper):
         most = min(most, MOST_CANCELLED_BITS * (1 if expr.has(Moment) else 3))
+    if expr.has(Estimated, MultivariateNormalCDF):
+        most = min(most, _SLOW_BITS // (4 if expr.has(Estimated) else 1))
     return constant(expr, bits, most)
 
 

@@ -10,12 +10,12 @@ from flint import arb
 from npnsym.analysis.precision import ZERO, good_bits, to_text
 from npnsym.analysis.problem import Problem
 from npnsym.digits.formula import value_of
-from npnsym.errors import InputError, PrecisionError, brief
+from npnsym.errors import DivergenceError, InputError, PrecisionError, brief
 from npnsym.inputs.quantity import Quantity
 from npnsym.precise.backend import compute
 from npnsym.precise.outcome import Method, Outcome
-from npnsym.symbolic.closed_forms import closed_form
-from npnsym.symbolic.parts import parts_of
+from npnsym.symbolic.moments import closed_form
+from npnsym.symbolic.parts import Kind, has_quick_formula, only
 from npnsym.symbolic.unevaluated.moment import is_closed_form
 
 _MOST_QUICK_TERMS = 12  # pairs of terms, past which quadrature is quicker than the closed form
@@ -66,11 +66,12 @@ def _closed(quantity: Quantity, problem: Problem, options: Options) -> Outcome |
 
 
 def _pairs_of_terms(problem: Problem) -> float:
-    """Of those with a gate. It is infinite where there is no closed form."""
+    """Of those with a gate. It is infinite where no closed form is quick."""
     sides = (problem.f, problem.gaussian.mean_i), (problem.g, problem.gaussian.mean_j)
-    parts = [parts_of(f.expr, mean == 0) for f, mean in sides]
-    sizes = (sum(max(poly) + 1 for shape, poly in p.family.items() if shape.gate) for p in parts)
-    return prod(sizes) if all(p.rest == 0 for p in parts) else float("inf")
+    if not all(has_quick_formula(f.expr, mean == 0) for f, mean in sides):
+        return float("inf")
+    forms = (only(Kind.FAMILY, f.expr) or {} for f, _ in sides)
+    return prod(sum(max(p)[0] + 1 for kernel, p in form.items() if kernel.gates) for form in forms)
 
 
 def _numerical(quantity: Quantity, problem: Problem, options: Options) -> Outcome:
@@ -82,8 +83,9 @@ def _numerical(quantity: Quantity, problem: Problem, options: Options) -> Outcom
 
     try:
         outcome = compute(quantity, problem, options.bits, *options[1:], is_zero=is_zero)
-    except PrecisionError:
-        with suppress(InputError):  # a long closed form is better than none
+    except (PrecisionError, DivergenceError):
+        # A long closed form is better than none, and may hold where a variance is infinite.
+        with suppress(InputError):
             if options.method is Method.AUTO:
                 return by_closed_form(quantity, problem, options.bits)
         raise

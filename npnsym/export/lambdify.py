@@ -17,9 +17,10 @@ from npnsym.floats import bounded
 from npnsym.inputs.forms import read_expression, require_unmasked
 from npnsym.locking import exclusive
 from npnsym.special.names import SPECIAL
+from npnsym.symbolic.unevaluated.joint import Estimated
 
 _ROUNDING = sp.S(2) ** -49  # by which a float may be past the edge of the formula's domain
-_TOLERANCE = 1e-10
+_TOLERANCE, _ESTIMATED_BITS = 1e-10, 36
 _FINER_TOLERANCE, _FEW = 1e-13, 64  # a few entries cost nothing to polish
 
 
@@ -67,6 +68,11 @@ class _Callable:
         return brief(", ".join(f"{s} = {v}" for s, v in zip(self._symbols, values)), 200)
 
     def _undefined(self, values: Sequence[Any]) -> InputError:
+        if guards := [p.args[0].cond for p in self._expr.atoms(sp.Piecewise) if len(p.args) == 1]:
+            return InputError(
+                f"The formula has no value at {self._place(values)}. The moment needs a valid "
+                f"covariance, and {brief(sp.And(*guards), 200)}."
+            )
         return InputError(
             f"The formula has no real value at {self._place(values)}. Variances must be positive, "
             "and no covariance larger than the product of the deviations."
@@ -147,5 +153,6 @@ class _Floats(_Callable):
         return result
 
     def _one(self, row: Any) -> float:
-        value = self._value([from_float(v) for v in row], 55, _ROUNDING, row)
+        bits = _ESTIMATED_BITS if self._expr.has(Estimated) else 55
+        value = self._value([from_float(v) for v in row], bits, _ROUNDING, row)
         return to_float(value, f"Use backend='mpmath' at {self._place(row)}.")

@@ -5,8 +5,6 @@ What has no rule here comes back as NaN, and the caller finds it at high precisi
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial, reduce
-from operator import add, mul
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -16,6 +14,7 @@ from sympy.core.relational import Relational
 
 from npnsym.analysis.balls import HOLDS
 from npnsym.analysis.spelling import derivative, spelt_out
+from npnsym.elementary.arrays import OnArrays, as_float64, in_floats
 from npnsym.elementary.table import Elementary, row_of
 from npnsym.special.bivariate import BivariateNormalCDF
 from npnsym.special.gram import GramRoot
@@ -35,7 +34,6 @@ _CONNECTIVES: dict[type, Callable[[Any], Any]] = {
     sp.Or: partial(reduce, np.logical_or),
     sp.Not: lambda parts: np.logical_not(parts[0]),
 }
-_LIBRARY = SimpleNamespace(**{**vars(special), **vars(np)})
 
 
 def at(expr: sp.Expr, symbols: Sequence[sp.Symbol], arrays: Sequence[Any]) -> Bounded:
@@ -61,7 +59,7 @@ def _known(expr: sp.Expr, known: dict[sp.Expr, Bounded]) -> Bounded:
 def _evaluated(expr: sp.Expr, known: dict[sp.Expr, Bounded]) -> Bounded:
     kind = type(expr)
     if expr.is_Atom and expr.is_real:
-        value = _float(expr)
+        value = as_float64(expr)
         exact = expr.is_Rational and expr.q & (expr.q - 1) == 0 and abs(expr.p) < 2**53
         return value, 0.0 if (exact and abs(value) > _TINY) or expr == 0 else _rounding(value)
     if kind is sp.hyper and (len(expr.ap), len(expr.bq)) == (2, 1):
@@ -77,17 +75,12 @@ def _evaluated(expr: sp.Expr, known: dict[sp.Expr, Bounded]) -> Bounded:
     )
 
 
-def _function(row: Elementary) -> Callable[..., Any]:
-    named = isinstance(row.floats, str)
-    return getattr(_LIBRARY, row.floats) if named else partial(row.floats, _LIBRARY)
-
-
 def _elementary(expr: sp.Expr, row: Elementary, arguments: list[Bounded]) -> Bounded:
     """NumPy's functions are right to their last place or two, and SciPy's at a nearby argument."""
     *parameters, (u, error) = arguments
     if any(np.ndim(value) for value, _ in parameters):
         return _UNKNOWN
-    value = _function(row)(*(value for value, _ in parameters), u)
+    value = in_floats(row)(*(value for value, _ in parameters), u)
     rounding = 2 * _rounding(value, (u, error))
     if not hasattr(np, str(row.floats)):
         error = error + _EPS * abs(u)
@@ -110,17 +103,7 @@ def _slope(function: type, parameters: tuple[sp.Expr, ...]) -> sp.Expr:
 
 def plain(expr: sp.Expr, u: Any) -> Any:
     """An expression in x, with no bound."""
-    if expr.is_Atom:
-        return u if expr == x else _float(expr) if expr.is_number else np.nan
-    parts = [plain(argument, u) for argument in expr.args]
-    if expr.is_Pow and expr.exp in range(2, 9):
-        return reduce(mul, parts[:1] * int(expr.exp))
-    if expr.is_Add or expr.is_Mul or expr.is_Pow:
-        return reduce(add if expr.is_Add else mul if expr.is_Mul else pow, parts)
-    if isinstance(expr, sp.Abs | sp.sign):
-        return abs(parts[0]) if isinstance(expr, sp.Abs) else np.sign(parts[0])
-    row = row_of(expr)
-    return _function(row)(*parts) if row and row.floats else np.nan
+    return OnArrays({x: u})(expr)
 
 
 @lru_cache(maxsize=1024)
@@ -177,11 +160,6 @@ def _condition(condition: Any, known: dict[sp.Expr, Bounded]) -> Bounded:
         return False, np.inf
     holds, doubts = zip(*(_condition(part, known) for part in condition.args))
     return _CONNECTIVES[type(condition)](holds), sum(doubts)
-
-
-@lru_cache(maxsize=4096)
-def _float(number: sp.Expr) -> Any:
-    return np.float64(float(number))
 
 
 def _rounding(value: Any, *sources: Bounded) -> Any:

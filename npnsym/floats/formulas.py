@@ -10,7 +10,8 @@ from npnsym.analysis.transform import Transform
 from npnsym.errors import InputError
 from npnsym.inputs.laws import Normal, NormalPair
 from npnsym.symbolic import moments
-from npnsym.symbolic.parts import parts_of
+from npnsym.symbolic.engine import expect, series
+from npnsym.symbolic.parts import has_quick_formula
 from npnsym.symbolic.unevaluated.moment import is_closed_form
 from npnsym.symbols import mu_i, mu_j, sigma_ii, sigma_ij, sigma_jj
 
@@ -22,7 +23,7 @@ SINGLE = (sigma_ii, mu_i)
 @lru_cache(maxsize=1024)
 def is_solvable(f: Any, shifted: bool) -> bool:
     with suppress(InputError):
-        return isinstance(f, Transform) and parts_of(f.expr, not shifted).rest == 0
+        return isinstance(f, Transform) and has_quick_formula(f.expr, not shifted)
     return False
 
 
@@ -33,7 +34,7 @@ def covariance(f: Any, g: Any, shifted: bool, end: int = 0) -> sp.Expr | None:
     gaussian = NormalPair(sigma_ii, sigma_jj, cov, mu_i * int(shifted), mu_j * int(shifted))
     with suppress(InputError):
         if is_solvable(f, shifted) and is_solvable(g, shifted):
-            formula = moments.pair_moment(f, g, gaussian, True)
+            formula = expect(moments.pair_goal(f, g, gaussian)).value
             return formula if is_closed_form(formula) else None
     return None
 
@@ -44,7 +45,7 @@ def short_series(f: Any, g: Any, shifted: bool) -> sp.Expr | None:
     gaussian = NormalPair(sigma_ii, sigma_jj, sigma_ij, mu_i * int(shifted), mu_j * int(shifted))
     with suppress(InputError):
         if is_solvable(f, shifted) and is_solvable(g, shifted):
-            return moments.series(f, g, gaussian, SHORT_ORDER)
+            return series(moments.pair_goal(f, g, gaussian), range(1, SHORT_ORDER + 1)).value
     return None
 
 
@@ -53,4 +54,4 @@ def of_one(f: Transform, shifted: bool, k: int | None) -> sp.Expr:
     normal = Normal(sigma_ii, mu_i * int(shifted))
     return (
         moments.variance(f, normal) if k is None else moments.derivative(f, normal, sp.Integer(k))
-    )
+    ).value

@@ -33,14 +33,17 @@ def read_arguments(f: Any, g: Any, cov: Any, mean: Any) -> Arguments:
     means = (0, 0) if mean is None or (isinstance(mean, int) and mean == 0) else two(mean, "mean")
     raw = [*rows[0], *rows[1], *means]
     functions = [forms.applied(f, "f"), *([] if g is None else [forms.applied(g, "g")])]
-    known = _symbols_by_name([*raw, *(body for body, _ in functions)])
+    known = symbols_by_name([*raw, *(body for body, _ in functions)])
     names = ["An entry of cov"] * 4 + ["A mean"] * 2
     entries = [forms.read_expression(value, known, name) for value, name in zip(raw, names)]
     bodies = [_body(*function, known, name) for function, name in zip(functions, "fg")]
 
     used = {s for e in entries for s in e.free_symbols}
+    for (given, _), (body, variable) in zip(functions, bodies):
+        if isinstance(given, str) and "y" not in known:
+            _require_one_variable(given, body.free_symbols - used - {variable})
     used |= {s for body, variable in bodies for s in body.free_symbols - {variable}}
-    private = _private_symbols(used, positive={entries[0], entries[3]})
+    private = private_symbols(used, positive={entries[0], entries[3]})
     var_i, upper, lower, var_j, mean_i, mean_j = (e.xreplace(private) for e in entries)
     if _differ_by_rounding(raw[1], raw[2]):
         upper = lower = (upper + lower) / 2
@@ -58,6 +61,14 @@ def read_arguments(f: Any, g: Any, cov: Any, mean: Any) -> Arguments:
         body.xreplace(private | ({} if v == symbols.x else {v: symbols.x})) for body, v in bodies
     ]
     return Arguments(exprs[0], exprs[-1], law, {v: k for k, v in private.items()})
+
+
+def _require_one_variable(text: str, parameters: set[sp.Symbol]) -> None:
+    if any(symbol.name == "y" for symbol in parameters):
+        raise InputError(
+            f"Ambiguous: is y in {brief(text)!r} a second variable, or a constant? For a variable, "
+            "use Gaussian('x y').expect or .covariance. For a constant, give it another name."
+        )
 
 
 def read_function(f: Any) -> sp.Expr:
@@ -107,10 +118,10 @@ def two(value: Any, name: str) -> Sequence[Any]:
     raise InputError(f"{name} has the wrong shape at {brief(repr(value))}. Give {wanted}.")
 
 
-def _symbols_by_name(values: Iterable[Any]) -> dict[str, sp.Symbol]:
+def symbols_by_name(values: Iterable[Any]) -> dict[str, sp.Symbol]:
     """The caller's SymPy symbols, so that text can name them."""
-    found = (s for v in values if isinstance(v, sp.Expr) for s in v.free_symbols)
-    return {s.name: s for s in found if s.name != "x" and not s.is_Dummy}
+    found = (s for v in values if isinstance(v, sp.Basic) for s in v.free_symbols)
+    return {s.name: s for s in found if s.is_Symbol and s.name != "x" and not s.is_Dummy}
 
 
 def _body(
@@ -120,7 +131,7 @@ def _body(
     return body, forms.variable_of(body, name) if variable is None else variable
 
 
-def _private_symbols(used: set[Any], positive: set[sp.Expr]) -> dict[sp.Symbol, sp.Symbol]:
+def private_symbols(used: set[Any], positive: set[sp.Expr]) -> dict[sp.Symbol, sp.Symbol]:
     private, seen = {}, set()
     for symbol in used:
         if not symbol.is_Symbol or symbol.is_real is False:

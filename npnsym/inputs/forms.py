@@ -2,16 +2,18 @@
 
 import numbers
 import sys
-from collections.abc import Callable, Set
+from collections.abc import Callable, Sequence, Set
 from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
+from itertools import cycle, islice
 from types import FunctionType
 from typing import Any
 
 import sympy as sp
 from mpmath import libmp
 from sympy.core.function import AppliedUndef
+from sympy.logic.boolalg import Boolean
 
 from npnsym.errors import InputError, NpnsymError, brief
 from npnsym.inputs import limits, vocabulary
@@ -46,6 +48,12 @@ def read_expression(value: Any, known: Names, name: str) -> sp.Expr:
     raise InputError(
         f"{name} is {brief(repr(value))}. Give a real number, text or a SymPy expression."
     )
+
+
+def read_condition(condition: Boolean, name: str) -> Boolean:
+    limits.require_small(condition)
+    _require_no_random_variable(condition, name)
+    return _without_floats(condition)
 
 
 def _require_no_random_variable(expr: sp.Expr, name: str) -> None:
@@ -97,25 +105,34 @@ def applied(f: Any, name: str) -> tuple[Any, sp.Symbol | None]:
                 "variable. Give an expression."
             )
         f = known
-    result = _call(f, variable, name)
+    return traced(f, [variable], name), variable
+
+
+def traced(f: Callable[..., Any], variables: Sequence[sp.Symbol], name: str) -> Any:
+    """What a Python function makes of symbols."""
+    result = _call(f, variables, name)
     if isinstance(result, sp.Expr) and result.has(sp.Float):
         # Call again with SymPy held still, before it turns exp(x + 0.5) into 1.6487... exp(x).
         with sp.evaluate(False):
-            result = _call(f, variable, name)
+            result = _call(f, variables, name)
         result = _rebuilt(_without_floats(result))
     if isinstance(result, str):
         raise InputError(f"{name} returned text. Pass the text itself, or return an expression.")
     if isinstance(f, FunctionType) and isinstance(result, sp.Expr | numbers.Real):
-        _require_one_path(f, sp.S(result), variable, name)
-    return result, variable
+        _require_one_path(f, sp.S(result), variables, name)
+    return result
 
 
-def _require_one_path(f: Callable[..., Any], expr: sp.Expr, variable: sp.Symbol, name: str) -> None:
+def _require_one_path(
+    f: Callable[..., Any], expr: sp.Expr, variables: Sequence[sp.Symbol], name: str
+) -> None:
     """On a symbol, Python's `==` is False and raises nothing, so an `if` can lose a branch."""
-    for point in _TRIAL_POINTS:
+    for start in range(len(_TRIAL_POINTS)):
+        point = list(islice(cycle(_TRIAL_POINTS), start, start + len(variables)))
         with suppress(TypeError, InputError, ArithmeticError):
-            direct, traced = (float(v) for v in (_call(f, point, name), expr.subs(variable, point)))
-            if abs(direct - traced) > 1e-9 * (1 + abs(direct)):
+            values = _call(f, point, name), expr.subs(zip(variables, point))
+            direct, symbolic = map(float, values)
+            if abs(direct - symbolic) > 1e-9 * (1 + abs(direct)):
                 break
     else:
         return
@@ -125,9 +142,9 @@ def _require_one_path(f: Callable[..., Any], expr: sp.Expr, variable: sp.Symbol,
     )
 
 
-def _call(f: Callable[..., Any], variable: sp.Symbol, name: str) -> Any:
+def _call(f: Callable[..., Any], arguments: Sequence[sp.Expr], name: str) -> Any:
     try:
-        return f(variable)
+        return f(*arguments)
     except NpnsymError:
         raise
     except Exception as error:

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import sympy as sp
 
-from npnsym.errors import InputError
+from npnsym.errors import WorkLimit
 
 LENGTH = 50_000  # characters of text
 NESTING = 50  # brackets and functions inside one another
@@ -12,7 +12,10 @@ SIZE = 8_000  # parts in the argument of a named transform, written out in full
 DEGREE = 200  # total power of x and the parameters
 DIGITS = 2_000  # of an exact number, counting its exponent
 TERMS = 50_000  # products of terms in one expansion
-WORK = 4_000_000  # products of terms in one derivation
+WORK = 4_000_000  # in one derivation, in units of about a microsecond
+VARIABLES = 32  # of a Gaussian
+CELLS = 2_000  # pieces tried, of a function of several variables
+CUMULANT_ORDER = 12
 ORDER = 200  # of a symbolic series or derivative
 DPS = 5_000
 NODES = 20_000  # of a graph
@@ -21,7 +24,7 @@ EXPANSION_ORDER = 12  # of a precision matrix
 
 def require(amount: float, limit: int, what: str) -> None:
     if amount > limit:
-        raise InputError(f"{what} is past the limit of {limit:,}. Use a smaller one.")
+        raise WorkLimit(f"{what} is past the limit of {limit:,}. Use a smaller one.")
 
 
 def digits(number: sp.Rational) -> float:

@@ -27,10 +27,12 @@ _ALSO_PARAMETERS = {"gamma", "Gamma", "phi", "step"}
 
 
 @exclusive
-def parse(text: str, *, positive: Iterable[str] | str = ()) -> sp.Expr:
+def parse(
+    text: str, *, positive: Iterable[str] | str = (), integer: Iterable[str] | str = ()
+) -> sp.Expr:
     """Read text as a SymPy expression, without executing it.
 
-    Parameters are real symbols, or positive ones where `positive` names them.
+    Parameters are real symbols, unless `positive` or `integer` names them.
 
     >>> parse("2x² − sin a x")
     2*x**2 - sin(a*x)
@@ -39,11 +41,15 @@ def parse(text: str, *, positive: Iterable[str] | str = ()) -> sp.Expr:
     """
     if not isinstance(text, str):
         raise InputError(f"parse reads text, and was given {brief(repr(text))}. Pass a string.")
-    names = re.findall(r"[^\s,]+", positive) if isinstance(positive, str) else map(str, positive)
-    positive_names = [GREEK.get(name, name) for name in names]
-    if "x" in positive_names:
-        raise InputError("x takes every real value, so it cannot be positive. List parameters.")
-    return read_text(text, {name: sp.Symbol(name, positive=True) for name in positive_names})
+    facts: dict[str, dict[str, bool]] = {}
+    for fact, listed in (("positive", positive), ("integer", integer)):
+        for name in re.findall(r"[^\s,]+", listed) if isinstance(listed, str) else map(str, listed):
+            if name == "x":
+                raise InputError(
+                    f"x takes every real value, so it cannot be {fact}. List parameters."
+                )
+            facts.setdefault(GREEK.get(name, name), {})[fact] = True
+    return read_text(text, {name: sp.Symbol(name, **own) for name, own in facts.items()})
 
 
 def read_text(text: str, known: Names) -> sp.Expr:
@@ -53,10 +59,25 @@ def read_text(text: str, known: Names) -> sp.Expr:
         return parser.guarded(
             parser.next, vocabulary.apply, parser.applied(parser.next), [symbols.x]
         )
-    expr = parser.number_from(parser.condition)
-    if parser.next.kind != "end":
-        raise parser.error(parser.next, f"Unexpected {parser.next.text!r}.")
-    return expr
+    return parser.ended(parser.number_from(parser.condition))
+
+
+def read_in_variables(text: str, known: Names, variables: Mapping[str, sp.Symbol]) -> Any:
+    """An expression or a condition. With the variables x1 and x2, `x_1` is one and `x1x2` both."""
+    parser = _Parser(text, {**known, **variables}, variables)
+    return parser.ended(parser.condition())
+
+
+def against_zero(expr: Any) -> Any:
+    """With symbols on both sides of an inequality, SymPy's Piecewise may swap them for ever."""
+    return expr.replace(
+        lambda part: part.is_Relational and all(side.free_symbols for side in part.args),
+        lambda relation: relation.func(relation.lhs - relation.rhs, 0),
+    )
+
+
+def indicator(condition: Boolean) -> sp.Expr:
+    return sp.Piecewise((1, against_zero(condition)), (0, True))
 
 
 def decimal(value: Decimal) -> sp.Rational:
@@ -71,9 +92,10 @@ def decimal(value: Decimal) -> sp.Rational:
 class _Parser:
     """Recursive descent: one method for each level of precedence, loosest first."""
 
-    def __init__(self, text: str, known: Names) -> None:
-        self.text, self.known = text, known
-        self.tokens = tokenize(text)
+    def __init__(self, text: str, known: Names, variables: Iterable[str] = ()) -> None:
+        """Unless `variables` are declared, the one variable is x."""
+        self.text, self.known, self.variables = text, known, list(variables)
+        self.tokens = [own for token in tokenize(text) for own in self.in_variables(token)]
         self.index = self.depth = 0
         self.in_bars = False
 
@@ -86,6 +108,29 @@ class _Parser:
             return None
         self.index += 1
         return self.tokens[self.index - 1]
+
+    def ended(self, value: Any) -> Any:
+        if self.next.kind != "end":
+            raise self.error(self.next, f"Unexpected {self.next.text!r}.")
+        return value
+
+    def in_variables(self, token: Token) -> list[Token]:
+        name = token.text
+        is_known = name in self.known or name in CONSTANTS or function_named(name)
+        if not self.variables or token.kind != "name" or is_known:
+            return [token]
+        spellings = {own.replace("_", ""): own for own in self.variables}
+        pattern = "|".join(map(re.escape, sorted(spellings, key=len, reverse=True)))
+        words = re.findall(pattern, plain := re.sub("_(?=[0-9])", "", name))
+        if "".join(words) == plain:
+            return [token._replace(text=spellings[word]) for word in words]
+        is_greek = name.partition("_")[0].rstrip("0123456789") in GREEK.values()
+        rest = re.sub(pattern, "", plain)
+        if words and not is_greek and "_" not in plain and (len(rest) == 1 or function_named(rest)):
+            raise self.error(
+                token, f"Ambiguous: is {name!r} one name, or a product or power? Write * or ^."
+            )
+        return [token]
 
     def error(self, token: Token, message: str) -> InputError:
         return error_at(self.text, token.place, message)
@@ -112,8 +157,11 @@ class _Parser:
         return self.as_number(level(), token)
 
     def as_number(self, value: Any, token: Token) -> sp.Expr:
+        """A condition in brackets is 1 where it holds, and 0 elsewhere."""
+        if _is_condition(value) and token.kind in _CLOSING:
+            return indicator(value)
         if not isinstance(value, sp.Expr):
-            hint = "Piecewise((1, condition), (0, True))" if isinstance(value, Boolean) else "one"
+            hint = "(x > 0) in brackets, or a Piecewise" if isinstance(value, Boolean) else "one"
             raise self.error(token, f"A number is needed here. Write {hint}.")
         return value
 
@@ -140,6 +188,7 @@ class _Parser:
                 self.guarded(token, _RELATIONS[token.kind], self.as_number(left, token), right)
             )
             left = right
+        links = list(map(against_zero, links)) if self.variables else links
         return sp.And(*links) if links else left
 
     def sum(self) -> Any:
@@ -149,12 +198,14 @@ class _Parser:
             terms.append(self.number_from(self.product))
         if len(terms) == 1:
             return terms[0]
-        self.as_number(terms[0], first)
+        terms[0] = self.as_number(terms[0], first)
         return self.guarded(first, vocabulary.checked, sp.Add(*terms))
 
     def product(self) -> Any:
         first = self.next
         value = self.signed()
+        if _is_condition(value) and self.next.kind in ("*", "/", *_OPERAND_STARTS):
+            value = self.as_number(value, first)
         if not isinstance(value, sp.Expr):
             return value
         factors, divided = [value], False
@@ -291,6 +342,8 @@ class _Parser:
             raise self.error(
                 token, f"{name!r} is not a real number. Give a parameter another name."
             )
+        if self.variables:
+            return sp.Symbol(name, real=True)
         if (is_word and len(stem) <= 3 and "x" in stem) or re.fullmatch("x[0-9]+", name):
             message = f"Ambiguous: is {name!r} one name, or a product or power? Write * or ^."
             raise self.error(token, message)

@@ -12,8 +12,8 @@ from npnsym.inputs.forms import read_expression
 from npnsym.inputs.quantity import Quantity
 from npnsym.inverse.correlation import correlation_range
 from npnsym.locking import exclusive
-from npnsym.symbolic.closed_forms import closed_form
-from npnsym.symbolic.moments import variance
+from npnsym.symbolic.goals import guarded
+from npnsym.symbolic.moments import rules_for, variance
 from npnsym.symbols import sigma_ij
 
 _DPS = 20
@@ -37,7 +37,8 @@ def inverse_tau(
     wanted = read_expression(
         target, {s.name: problem.restore(s) for s in problem.free_symbols - {sigma_ij}}, "target"
     )
-    tau = closed_form(Quantity.TAU, problem)
+    (rule,) = rules_for(Quantity.TAU, problem)
+    tau = rule.value
     if not tau.has(sigma_ij):
         raise InputError(f"tau is {brief(tau)} whatever sigma_ij is, so it has no inverse.")
     slope = tau.diff(sigma_ij)
@@ -48,8 +49,8 @@ def inverse_tau(
         raise InputError(f"No formula inverts tau = {brief(tau)}. Use latent_rho for a number.")
     if wanted.is_number and problem.free_symbols == {sigma_ij}:
         scale = sp.sqrt(
-            variance(problem.f, problem.gaussian.first)
-            * variance(problem.g, problem.gaussian.second)
+            variance(problem.f, problem.gaussian.first).value
+            * variance(problem.g, problem.gaussian.second).value
         )
         ends = correlation_range(f, g, var=var, mean=mean, dps=_DPS)
         least, most = (float(end) * float(scale) for end in ends)
@@ -59,4 +60,5 @@ def inverse_tau(
                 f"[{least:.15g}, {most:.15g}]. Choose a target within those bounds.",
                 (least, most),
             )
-    return problem.restore(solution)
+    conditions = (c.xreplace({sigma_ij: solution}) for c in rule.conditions)
+    return problem.restore(guarded(solution, tuple(c for c in conditions if c is not sp.true)))

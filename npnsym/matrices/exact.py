@@ -24,7 +24,7 @@ from npnsym.inputs.laws import NormalPair
 from npnsym.inputs.matrices import Array, InputMatrix, spread
 from npnsym.inputs.quantity import Quantity
 from npnsym.special.bivariate import BivariateNormalCDF
-from npnsym.symbolic.closed_forms import closed_form
+from npnsym.symbolic.moments import closed_form
 
 
 def exact_entries(given: InputMatrix) -> Array:

@@ -49,11 +49,10 @@ class BivariateNormalCDF(Special):
         return NormalCDF(h) * NormalCDF(k) + sp.Integral(slopes(h, k, t, 1 - t**2)[2], (t, 0, r))
 
     def as_real_imag(self, deep: bool = True, **_: Any) -> tuple[sp.Expr, sp.Expr]:
-        from npnsym.special.parts import ImBivariateNormalCDF, ReBivariateNormalCDF
+        from npnsym.special.multivariate import orthant_parts
 
-        h, k, r = self.args
-        arguments = (*h.as_real_imag(), *k.as_real_imag(), r)
-        return ReBivariateNormalCDF(*arguments), ImBivariateNormalCDF(*arguments)
+        h, k, r = (argument.as_real_imag() for argument in self.args)
+        return orthant_parts([h, k], [r])
 
     @property
     def _margin(self) -> sp.Expr:

@@ -1,5 +1,7 @@
 """The normal distribution functions as balls, at real or complex limits."""
 
+from collections.abc import Callable
+
 from flint import acb, arb, ctx
 
 from npnsym.analysis.balls import whole_power
@@ -28,10 +30,23 @@ def bivariate(h: acb, k: acb, r: arb) -> acb:
             return NOT_ANALYTIC
         # In the angle acos(r), the density is at most 1/(2 pi).
         return _at_end(h, k, r > 0) + within(r.abs_lower().min(ONE).acos())
+    if h.is_zero() and k.is_zero():
+        return acb((-r).acos() / (2 * arb.pi()))
     density = _Density(h, k)
     if r < 0 and (is_real or ((h + k) ** 2).real > ((h + k) ** 2).imag.abs_upper()):
         return _at_end(h, k, False) + density.integral_up_to(r.atanh())  # nothing in this cancels
     return cdf(h) * cdf(k) + density.integral(ZERO, r.atanh())
+
+
+def integral(f: Callable[[acb, bool], acb], start: arb, end: arb, share: arb, error: arb) -> acb:
+    """By Arb, to within that `share` of itself or that absolute `error`."""
+    try:
+        return acb.integral(f, start, end, rel_tol=share, abs_tol=error, use_heap=True)
+    except SystemError as failure:  # how python-flint reports Ctrl-C in a callback
+        cause: BaseException = failure
+        while cause.__cause__:
+            cause = cause.__cause__
+        raise cause from None
 
 
 def _at_end(h: acb, k: acb, positive: bool) -> acb:
@@ -72,20 +87,7 @@ class _Density:
         share = (power_of_two(-ctx.prec) * steepness**2 * 16).upper()
         height = self._at(acb(peak), level).abs_upper()
         tolerance = (height * abs(end - start).min(steepness**-2) * share).upper()
-        try:
-            value = acb.integral(
-                lambda t, _: self._at(t, level),
-                start,
-                end,
-                rel_tol=share,
-                abs_tol=tolerance,
-                use_heap=True,
-            )
-        except SystemError as error:  # how python-flint reports Ctrl-C in a callback
-            cause: BaseException = error
-            while cause.__cause__:
-                cause = cause.__cause__
-            raise cause from None
+        value = integral(lambda t, _: self._at(t, level), start, end, share, tolerance)
         return self._scale * (-level).exp() * value
 
     def integral_up_to(self, end: arb) -> acb:

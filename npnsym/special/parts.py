@@ -15,15 +15,15 @@ from npnsym.special.normal import NormalCDF, density, is_zero
 
 _REAL = sp.symbols("a:e", cls=sp.Dummy, real=True)
 _POSITIVE = sp.Dummy("v", positive=True)
-_NAMES = (r"\operatorname{Re}", r"\operatorname{Im}")
+NAMES = (r"\operatorname{Re}", r"\operatorname{Im}")
 
 
-def _complex(real: sp.Expr, imaginary: sp.Expr) -> sp.Expr:
+def as_complex(real: sp.Expr, imaginary: sp.Expr) -> sp.Expr:
     turned = sp.Mul(sp.I, imaginary, evaluate=False) if imaginary.is_Add else sp.I * imaginary
     return real + turned
 
 
-def _powered(text: str, exp: str | None) -> str:
+def powered(text: str, exp: str | None) -> str:
     return text if exp is None else rf"\left({text}\right)^{{{exp}}}"
 
 
@@ -53,8 +53,8 @@ class _NormalPart(Special):
 
     def _latex(self, printer: Any, exp: str | None = None) -> str:
         u, w, v = self.args
-        inside = standardised(printer, _complex(u, w), v)
-        return _powered(called(_NAMES[self.part] + r"\Phi", [inside], None), exp)
+        inside = standardised(printer, as_complex(u, w), v)
+        return powered(called(NAMES[self.part] + r"\Phi", [inside], None), exp)
 
 
 class ReNormalCDF(_NormalPart):
@@ -96,9 +96,9 @@ class _BivariatePart(Special):
         return value.imag if self.part else value.real
 
     def _latex(self, printer: Any, exp: str | None = None) -> str:
-        h, k = (printer._print(_complex(*self.args[n : n + 2])) for n in (0, 2))
+        h, k = (printer._print(as_complex(*self.args[n : n + 2])) for n in (0, 2))
         arguments = [h, f"{k}; {printer._print(self.args[-1])}"]
-        return _powered(called(_NAMES[self.part] + r"\Phi_2", arguments, None), exp)
+        return powered(called(NAMES[self.part] + r"\Phi_2", arguments, None), exp)
 
 
 class ReBivariateNormalCDF(_BivariatePart):

@@ -9,24 +9,15 @@ from npnsym.analysis.problem import Problem, read_pair, read_single
 from npnsym.analysis.transform import Transform
 from npnsym.inputs import limits
 from npnsym.inputs.forms import read_expression, read_integer
-from npnsym.inputs.laws import STANDARD, Normal
+from npnsym.inputs.laws import Normal
 from npnsym.inputs.quantity import Quantity
 from npnsym.locking import exclusive
 from npnsym.symbolic import moments
+from npnsym.symbolic.engine import series
+from npnsym.symbolic.goals import Rule
+from npnsym.symbolic.moments import closed_form, formula
 
 _HALF_VARIANCE = sp.Dummy("x", positive=True)
-
-
-def closed_form(quantity: Quantity, problem: Problem) -> sp.Expr:
-    """One of the quantities that `evaluate` names, in the problem's private symbols."""
-    f, g, gaussian = problem.f, problem.g, problem.gaussian
-    if quantity is Quantity.LAM:
-        return moments.derivative(f, STANDARD, sp.S.One) * moments.derivative(g, STANDARD, sp.S.One)
-    if quantity is Quantity.EXPECTATION:
-        return moments.expectation(f, gaussian.first)
-    if quantity in (Quantity.KAPPA, Quantity.VARIANCE):
-        return moments.variance(f, STANDARD if quantity is Quantity.KAPPA else gaussian.first)
-    return moments.pair_moment(f, g, gaussian, quantity is Quantity.TAU)
 
 
 def _solved(quantity: Quantity, problem: Problem) -> sp.Expr:
@@ -94,7 +85,9 @@ def expected_derivative(f: Any, k: Any = 1, *, var: Any = None, mean: Any = 0) -
     erf(sqrt(2)/(2*sqrt(sigma_ii)))
     """
     problem = read_single(f, var, mean)
-    return problem.restore(moments.derivative(problem.f, problem.gaussian.first, _order(k)))
+    return problem.restore(
+        formula(moments.derivative(problem.f, problem.gaussian.first, _order(k)))
+    )
 
 
 @exclusive
@@ -117,9 +110,12 @@ def lam(f: Any, g: Any = None) -> sp.Expr:
     return _solved(Quantity.LAM, read_single(f, 1, 0, g))
 
 
-def smoothed(f: Transform, k: sp.Expr, scale: sp.Expr = sp.S.One) -> sp.Expr:
-    """F_k(scale x)."""
-    value = moments.derivative(f, Normal(2 * scale * _HALF_VARIANCE, sp.S.Zero), k)
+def smoothed(f: Transform, k: sp.Expr, scale: sp.Expr = sp.S.One) -> Rule:
+    """F_k(scale x), in a positive x of its own."""
+    return moments.derivative(f, Normal(2 * scale * _HALF_VARIANCE, sp.S.Zero), k)
+
+
+def in_x(value: sp.Expr) -> sp.Expr:
     return value.xreplace({_HALF_VARIANCE: symbols.x})
 
 
@@ -133,7 +129,7 @@ def F(f: Any, *, k: Any) -> sp.Expr:
     exp(-x)*sin(pi*k/2)
     """
     problem = read_single(f, 1, 0)
-    return problem.restore(smoothed(problem.f, _order(k)))
+    return problem.restore(in_x(formula(smoothed(problem.f, _order(k)))))
 
 
 @exclusive
@@ -144,8 +140,8 @@ def G(f: Any, g: Any = None, *, k: Any) -> sp.Expr:
     36*sigma_ii*sigma_jj*x**2
     """
     problem, order = read_single(f, 1, 0, g), _order(k)
-    first = smoothed(problem.f, order, symbols.sigma_ii)
-    return problem.restore(first * smoothed(problem.g, order, symbols.sigma_jj))
+    sides = (problem.f, symbols.sigma_ii), (problem.g, symbols.sigma_jj)
+    return problem.restore(in_x(formula(*(smoothed(own, order, var) for own, var in sides))))
 
 
 @exclusive
@@ -159,18 +155,32 @@ def tau_series(f: Any, g: Any = None, *, order: int, cov: Any = None, mean: Any 
     """
     problem = read_pair(f, g, cov, mean)
     order = read_integer(order, "order", 0, limits.ORDER)
-    return problem.restore(moments.series(problem.f, problem.g, problem.gaussian, order))
+    goal = moments.pair_goal(problem.f, problem.g, problem.gaussian)
+    return problem.restore(formula(series(goal, range(1, 1 + order * (goal.pair.cov != 0)))))
 
 
 @exclusive
-def gaussian_moment(p: int, q: int, *, cov: Any = None, mean: Any = None) -> sp.Expr:
-    """E[X_i^p X_j^q].
+def gaussian_moment(p: Any, q: Any, *, cov: Any = None, mean: Any = None) -> sp.Expr:
+    """E[X_i^p X_j^q]. A symbol in a power stands for a whole number, 0 or more.
 
     >>> gaussian_moment(2, 2)
     sigma_ii*sigma_jj + 2*sigma_ij**2
+    >>> p = sp.Symbol("p")
+    >>> gaussian_moment(p, 1).subs(p, 3)
+    3*sigma_ii*sigma_ij
     """
-    first, second = (read_integer(n, name, 0, limits.DEGREE) for n, name in ((p, "p"), (q, "q")))
-    return product_moment(symbols.x**first, symbols.x**second, cov=cov, mean=mean)
+    given = [read_expression(n, {}, name) for n, name in ((p, "p"), (q, "q"))]
+    whole = {
+        s: sp.Symbol(s.name, integer=True, nonnegative=True)
+        for s in sp.Tuple(*given).free_symbols
+        if not (s.is_integer and s.is_nonnegative)
+    }
+    first, second = (
+        n.xreplace(whole) if n.free_symbols else read_integer(n, name, 0, limits.DEGREE)
+        for n, name in zip(given, "pq")
+    )
+    value = product_moment(symbols.x**first, symbols.x**second, cov=cov, mean=mean)
+    return value.xreplace({own: s for s, own in whole.items()})
 
 
 def _order(k: Any) -> sp.Expr:

@@ -86,7 +86,7 @@ class Digits(Floats):
     def slopes(self, variances: Array) -> Array:
         normals = (Normal(read_expression(v, {}, "var"), sp.S.Zero) for v in variances)
         pairs = zip(self.problems, normals)
-        return self.array(np.array([moments.derivative(p.f, n, sp.S.One) for p, n in pairs]))
+        return self.array(np.array([moments.derivative(p.f, n, sp.S.One).value for p, n in pairs]))
 
 
 class Exact(Digits):

@@ -17,12 +17,9 @@ from npnsym.inputs import limits
 from npnsym.inputs.forms import read_integer
 from npnsym.inputs.laws import STANDARD
 from npnsym.inputs.matrices import Array, InputMatrix, once_each, read_matrix, spread
-from npnsym.inputs.quantity import Quantity
 from npnsym.locking import exclusive
 from npnsym.matrices.exact import exact_entries
 from npnsym.symbolic import moments
-from npnsym.symbolic.closed_forms import closed_form
-from npnsym.symbolic.unevaluated.moment import is_closed_form
 
 Series = dict[int, Array]  # by power of B; a missing one is 0
 # From a name and an order, that constant of each variable at unit variance.
@@ -33,28 +30,18 @@ def constant_of(problem: Problem, name: str, k: int) -> sp.Expr:
     """E f^(k) for "a"; the k-th derivative of Var f in the variance for "kappa"; or "1/kappa"."""
     f = problem.f
     if name == "a":
-        return problem.restore(moments.derivative(f, STANDARD, sp.Integer(k)))
-    kappa = problem.restore(closed_form(Quantity.KAPPA, problem))
+        return problem.restore(moments.derivative(f, STANDARD, sp.Integer(k)).value)
+    kappa = problem.restore(moments.variance(f, STANDARD).value)
     if kappa == 0:
         raise InputError(f"{brief(f.expr)} is constant, so it has no precision. Leave it out.")
     if not k:
         return kappa if name == "kappa" else 1 / kappa
     # By the heat equation, a derivative in the variance is half of two in x.
-    square = problem.restore(_square_derivative(f, 2 * k))
+    square = problem.restore(
+        moments.derivative(Transform(f.expr**2), STANDARD, sp.Integer(2 * k)).value
+    )
     means = [constant_of(problem, "a", 2 * m) for m in range(k + 1)]
     return (square - sum(comb(k, m) * means[m] * means[k - m] for m in range(k + 1))) / 2**k
-
-
-def _square_derivative(f: Transform, k: int) -> sp.Expr:
-    """E (f^2)^(k). Where f^2 leaves the families, as erf^2 does, the variance may not."""
-    square = moments.derivative(Transform(f.expr**2), STANDARD, sp.Integer(k))
-    var = sp.Dummy(positive=True)
-    general = STANDARD._replace(var=var)
-    if is_closed_form(square) or not is_closed_form(variance := moments.variance(f, general)):
-        return square
-    return 2 ** (k // 2) * (variance + moments.expectation(f, general) ** 2).diff(var, k // 2).subs(
-        var, 1
-    )
 
 
 def predicted(b: Array, constants: Constants, order: int, fraction: Callable[[int], Any]) -> Array:

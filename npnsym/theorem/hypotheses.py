@@ -47,8 +47,8 @@ def _has_unbounded_derivatives(f: Transform) -> bool:
         except (DivergenceError, InputError):
             return True
         return growth.rates != {0} or growth.slope > 1 or (growth.slope == 1 and growth.degree > 0)
-    for shape, poly in form.items():
-        excess = sign_of(sum(part**2 for part in split_complex(shape.b)) - 1)
-        if shape.gate or shape.a != 0 or excess == 1 or (excess == 0 and max(poly) > 0):
+    for kernel, poly in form.items():
+        excess = sign_of(sum(part**2 for part in split_complex(kernel.coefficient(1))) - 1)
+        if kernel.gates or kernel.of_degree(2) or excess == 1 or (excess == 0 and any(max(poly))):
             return True
     return False

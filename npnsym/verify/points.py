@@ -1,15 +1,15 @@
 """The points at which `check` tries a formula whose variances or parameters are symbols.
 
-A place is a set of coordinates: one for each symbol, but a correlation for the symbol in the
+A place is a set of coordinates: one for each symbol, but a correlation for a symbol in a
 covariance. So a variance can move over many orders of magnitude, and the law stays valid.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import partial
 from itertools import combinations, pairwise
-from math import isfinite
+from math import cos, isfinite
 from typing import NamedTuple
 
 import sympy as sp
@@ -17,17 +17,17 @@ from sympy.core.relational import Relational
 
 from npnsym.analysis.balls import ball
 from npnsym.analysis.precision import precision
-from npnsym.analysis.problem import Problem
 from npnsym.analysis.spelling import spelt_out
 from npnsym.analysis.transform import allowed_value
 from npnsym.analysis.zeros import linear
 from npnsym.errors import NpnsymError
+from npnsym.inputs.laws import MultiNormal
 
 Point = dict[sp.Symbol, sp.Expr]
 Coordinates = Mapping[sp.Symbol, float]
 
 
-class _Regime(NamedTuple):
+class Regime(NamedTuple):
     """Two variances and a correlation, and a factor for the means and the parameters."""
 
     var_i: float
@@ -37,18 +37,20 @@ class _Regime(NamedTuple):
 
 
 # No product, ratio or sum among them is 1.
-_ORDINARY = (
-    _Regime(1.25, 0.6, 0.58),
-    _Regime(0.4, 2.3, -0.72),
-    _Regime(1.75, 1.1, 0.014),
-    _Regime(0.85, 1.3, -0.94),
-    _Regime(2.25, 1.7, 0.97),
+ORDINARY = (
+    Regime(1.25, 0.6, 0.58),
+    Regime(0.4, 2.3, -0.72),
+    Regime(1.75, 1.1, 0.014),
+    Regime(0.85, 1.3, -0.94),
+    Regime(2.25, 1.7, 0.97),
 )
-_WIDE = (
-    _Regime(1e-4, 3e-4, -0.41, 0.01),
-    _Regime(1e4, 7e3, 0.83, 10),
-    _Regime(0.03, 45, 0.35),
+WIDE = (
+    Regime(1e-4, 3e-4, -0.41, 0.01),
+    Regime(1e4, 7e3, 0.83, 10),
+    Regime(0.03, 45, 0.35),
 )
+# For Mehler's series in several variables.
+WEAK = (Regime(1.25, 0.6, 0.011), Regime(0.4, 2.3, -0.007), Regime(17, 0.06, 0.003))
 _VALUES = (0.75, -0.4, 3.4, -1.15, 0.27, 1.8, -2.9)
 _TRIES = 20
 _MOST_BRANCHES = 24
@@ -68,23 +70,34 @@ class Target(NamedTuple):
 
 
 class Points:
-    def __init__(self, problem: Problem) -> None:
-        self._law = law = problem.gaussian
-        self._functions = problem.f, problem.g
-        self._symbols = sorted(problem.free_symbols, key=lambda symbol: symbol.name)
-        self._variances = (law.var_i * law.var_j).free_symbols
-        own = sorted(law.cov.free_symbols - self._variances, key=str)
-        self._link = own[0] if own and not law.cov.diff(own[0]).has(own[0]) else None
+    """For the symbols of a law, and the `parameters` of some `functions` of its variables."""
 
-    def targets(self, formula: sp.Expr) -> Iterator[Target]:
+    def __init__(
+        self, law: MultiNormal, parameters: set[sp.Symbol], functions: Sequence[sp.Expr]
+    ) -> None:
+        self._law, self._functions = law, functions
+        self._symbols = sorted(law.free_symbols | parameters, key=lambda symbol: symbol.name)
+        self._diagonal = [row[k] for k, row in enumerate(law.cov)]
+        self._variances = sp.Tuple(*self._diagonal).free_symbols
+        # A link is a symbol that sets the correlation of a pair.
+        self._links: dict[sp.Symbol, tuple[int, int]] = {}
+        for i, j in combinations(range(len(law.cov)), 2):
+            own = sorted(law.cov[i][j].free_symbols - self._variances, key=str)
+            if (
+                own
+                and not set(own) & set(self._links)
+                and not law.cov[i][j].diff(own[0]).has(own[0])
+            ):
+                self._links[own[0]] = i, j
+
+    def targets(self, formula: sp.Expr, regimes: Sequence[Regime]) -> Iterator[Target]:
         if not self._symbols:
             yield Target(iter([{}]), True)
             return
-        places = [self._place(index, regime) for index, regime in enumerate(_ORDINARY + _WIDE)]
-        for index, place in enumerate(places):
-            yield Target(self._milder(place), index < len(_ORDINARY))
-        far = places[-2]
-        fixed = self._variances | {self._link}
+        places = [self._place(index, regime) for index, regime in enumerate(regimes)]
+        for place, regime in zip(places, regimes):
+            yield Target(self._milder(place), regime not in WIDE)
+        far, fixed = places[-2], self._variances | set(self._links)
         if (mirrored := {s: v if s in fixed else -v for s, v in far.items()}) != far:
             yield Target(self._milder(mirrored), False)
         for switches, required in ((self._switches(formula), True), (self._switches_of_f(), False)):
@@ -96,12 +109,13 @@ class Points:
 
     def _switches_of_f(self) -> list[sp.Expr]:
         """Where a gate on its parameters switches, or two of its thresholds change places."""
-        functions = sp.Tuple(*(f.expr for f in self._functions if f.parameters))
+        functions = sp.Tuple(*self._functions)
         lines = [line for u in _switches(functions) if (line := linear(u)) and line[0] != 0]
+        lines = [line for line in lines if sp.Tuple(*line).free_symbols <= set(self._symbols)]
         gaps = {b / a - d / c for (a, b), (c, d) in combinations(lines[:_MOST_BRANCHES], 2)}
         return [*self._switches(functions), *sp.ordered(gap for gap in gaps if gap.free_symbols)]
 
-    def _place(self, index: int, regime: _Regime) -> Coordinates:
+    def _place(self, index: int, regime: Regime) -> Coordinates:
         place = {
             symbol: _VALUES[(index + 2 * k) % len(_VALUES)]
             * (1 + k // len(_VALUES))
@@ -109,17 +123,31 @@ class Points:
             for k, symbol in enumerate(self._symbols)
         }
         # The symbols in a variance such as s^2 keep their signs.
-        for entry, var in ((self._law.var_j, regime.var_j), (self._law.var_i, regime.var_i)):
+        for k, entry in reversed(list(enumerate(self._diagonal))):
+            var = (regime.var_i, regime.var_j)[k % 2] * (1 + 0.37 * (k // 2))
             for symbol in entry.free_symbols:
                 scaled = place[symbol] / regime.factor * var ** (1 / max(1, _degree(entry, symbol)))
                 place[symbol] = var if entry.is_Symbol else scaled
-        return place | ({self._link: regime.correlation} if self._link else {})
+        # Directions in a plane, mixed with independent noise, make a valid matrix.
+        angles = [
+            0.0,
+            *(
+                0.0 if len(self._diagonal) < 3 else 0.9 * k + 0.3 * k * index
+                for k in range(1, len(self._diagonal))
+            ),
+        ]
+        for link, (i, j) in self._links.items():
+            strength = abs(regime.correlation) if i else regime.correlation
+            place[link] = strength * cos(angles[i] - angles[j])
+        return place
 
     def _milder(self, place: Coordinates) -> Iterator[Point]:
         """Variances give way first, and then parameters. Some conditions ask for larger values."""
         for attempt in range(_TRIES):
             moved = dict(place)
-            for symbol in (s for s in self._symbols if s != self._link):
+            for link in self._links if len(self._diagonal) > 2 else ():
+                moved[link] *= 0.7**attempt
+            for symbol in (s for s in self._symbols if s not in self._links):
                 steps = attempt if symbol in self._variances else max(0, attempt - 4)
                 far = abs(place[symbol]) > 20 and attempt
                 moved[symbol] *= 2.0 ** (attempt - 12) if attempt > 12 else 0.5**steps
@@ -136,17 +164,10 @@ class Points:
             )
 
         point = {symbol: short(symbol, value) for symbol, value in place.items()}
-        if link := self._link:
-            others = {symbol: value for symbol, value in point.items() if symbol != link}
-            var_i, var_j, start, slope = (
-                _rough(entry, others | {link: sp.S.Zero})
-                for entry in (
-                    self._law.var_i,
-                    self._law.var_j,
-                    self._law.cov,
-                    self._law.cov.diff(link),
-                )
-            )
+        for link, (i, j) in self._links.items():
+            law, others = self._law.pair(i, j), point | {link: sp.S.Zero}
+            entries = law.var_i, law.var_j, law.cov, law.cov.diff(link)
+            var_i, var_j, start, slope = (_rough(entry, others) for entry in entries)
             if slope and var_i * var_j > 0:
                 point[link] = short(link, (place[link] * (var_i * var_j) ** 0.5 - start) / slope)
         return point
@@ -171,7 +192,7 @@ class Points:
             for symbol in self._symbols:
                 line = (
                     _CORRELATIONS
-                    if symbol == self._link
+                    if symbol in self._links
                     else _SIZES
                     if symbol.is_positive
                     else _LINE

@@ -23,6 +23,7 @@ _TEX = {
     "lam": r"\lambda",
     "expectation": r"\mathbb{E}[Y_i]",
     "variance": r"\tau_{ii}",
+    "mean": r"\mathbb{E}[h]",
 }
 Raw = tuple[int, Any, int, int]  # inside an mpf, whose own arithmetic would use `mp.dps`
 _HEADER = ("method", "order", "partial sum", "error", "digits")
@@ -169,7 +170,7 @@ class Check:
             )
             verdict = "" if trial.status == "passed" else f"  <- {trial.status}"
             value = f": {trial.note}" if trial.value is None else f": {self._expected(trial)}"
-            sections.append((f"{trial.quantity} at {point}{value}{verdict}", rows))
+            sections.append((f"{trial.quantity}{point and ' at '}{point}{value}{verdict}", rows))
         verdict = f"{self.status}: {self._score()}{self._reason('; ')}"
         return f"{tables.as_text(_HEADER, sections)}\n{verdict}"
 
@@ -186,7 +187,7 @@ class Check:
             verdict = "" if trial.status == "passed" else rf"\quad \textbf{{{trial.status}}}"
             value = "" if trial.value is None else f" = {number(self._expected(trial))}"
             gap = r" \\ &\qquad " if len(value + point + verdict) > _LONGEST_HEADING else r" \quad "
-            heading = rf"{_TEX[trial.quantity]}{value}{gap}({point}){verdict}"
+            heading = rf"{_TEX[trial.quantity]}{value}{gap}{point and f'({point})'}{verdict}"
             sections.append((heading, [[rf"\text{{{r[0]}}}", *map(number, r[1:])] for r in rows]))
         caption = rf"\textbf{{{self.status}}}\text{{: {self._score()}}}"
         caption += text(brief(self._reason("; "), 70)) if self._reason("") else ""

@@ -1,21 +1,21 @@
 """Ratios and products as short SymPy expressions."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import lru_cache, reduce
 from math import gcd
 from typing import NamedTuple
 
 import sympy as sp
-from sympy.polys.rings import PolyElement
+from flint import fmpq, fmpq_mpoly
 
 from npnsym.special.gram import GramRoot
-from npnsym.symbolic.ratios import Field, Ratio
-from npnsym.symbolic.sums import Product
+from npnsym.symbolic.algebra.ratios import Field, Ratio, to_sympy
+from npnsym.symbolic.algebra.sums import Product
 
 _MOST_NESTED_TERMS = 40
 _MOST_FACTORED_TERMS = 6
-SYMPY_WORK = 60  # one SymPy product, in products of polynomial terms
+SYMPY_WORK = 60  # of one SymPy product
 
 
 class Monomial(NamedTuple):
@@ -95,32 +95,37 @@ def _factor(expr: sp.Expr) -> sp.Expr:
 
 
 class Writer:
-    """Writes the values of one field. `variances` and `cov` let it spot the determinant."""
+    """Writes the values of one field. `cov` is the law's matrix, in the field's own symbols."""
 
-    def __init__(self, field: Field, variances: sp.Expr, cov: sp.Expr) -> None:
+    def __init__(self, field: Field, cov: Sequence[Sequence[sp.Expr]]) -> None:
         self.field = field
-        self._gram = {variances - cov**2: (cov, variances)}
-        self._entries = (variances * cov).free_symbols
-        self._polynomials: dict[PolyElement, sp.Expr] = {}
+        self._gram = {}
+        if len(cov) == 2:
+            variances = cov[0][0] * cov[1][1]
+            self._gram[variances - cov[0][1] ** 2] = cov[0][1], variances
+        entries = [entry for k, row in enumerate(cov) for entry in row[k:]]
+        is_general = all(entry.is_Symbol for entry in entries) and len(set(entries)) == len(entries)
+        self._general = set(entries) if is_general else set()
+        self._polynomials: dict[str, sp.Expr] = {}
 
-    def polynomial(self, poly: PolyElement) -> sp.Expr:
-        if poly not in self._polynomials:
+    def polynomial(self, poly: fmpq_mpoly) -> sp.Expr:
+        if (key := str(poly)) not in self._polynomials:
             generators = self.field.generators
             self.field.spend(SYMPY_WORK * len(poly))
             terms = [
-                Monomial(sp.QQ.to_sympy(weight), {g: n for g, n in zip(generators, powers) if n})
-                for powers, weight in poly.items()
+                Monomial(to_sympy(weight), {g: int(n) for g, n in zip(generators, powers) if n})
+                for powers, weight in poly.terms()
             ]
             nested = 2 < len(terms) <= _MOST_NESTED_TERMS
-            self._polynomials[poly] = (
+            self._polynomials[key] = (
                 collect(terms, 1) if nested else sp.Add(*(t.as_expr() for t in terms))
             )
-        return self._polynomials[poly]
+        return self._polynomials[key]
 
-    def _factored(self, poly: PolyElement) -> sp.Expr:
+    def _factored(self, poly: fmpq_mpoly) -> sp.Expr:
         """Parameters and means often leave a small square, such as (1 - a)^2."""
         plain = self.polynomial(poly)
-        if 2 < len(poly) <= _MOST_FACTORED_TERMS and not plain.free_symbols & self._entries:
+        if 2 < len(poly) <= _MOST_FACTORED_TERMS and not plain.free_symbols & self._general:
             return min(plain, _factor(plain), key=size)
         return plain
 
@@ -128,34 +133,50 @@ class Writer:
         """The term, but for its exponential."""
         field, weight = self.field, term.weight.reduced()
         content, above, rest = field.factorised(weight.above)
-        negative = (
-            sum(1 if value < 0 else -1 for value in rest.values()) + (0.5 if rest.LC < 0 else -0.5)
-            > 0
-        )
-        number = sp.QQ.to_sympy(-content if negative else content)
-        powers: dict[sp.Expr, sp.Rational] = {}
-        if len(rest) > 1:
-            powers[self._factored(-rest if negative else rest)] = 1
+        powers: dict[sp.Expr, sp.Rational] = defaultdict(int)
         for index in {*above, *weight.below, *term.roots}:
-            base = self.polynomial(field.factors[index])
+            factor = field.factors[index]
             power = above.get(index, 0) - weight.below.get(index, 0)
+            # The determinants of a patterned covariance are not prime.
+            while power < 0 and not self._general and len(shared := rest.gcd(factor)) > 1:
+                content, rest, cofactor = _cancelled(content, rest / shared, factor / shared)
+                powers[self.polynomial(cofactor)] -= 1
+                power += 1
+            base = self.polynomial(factor)
             if index in term.roots and base in self._gram and power >= 0:
                 powers[GramRoot(*self._gram[base])] = 1
             elif index in term.roots:
                 power += sp.S.Half
-            if power:
-                powers[base] = powers.get(base, 0) + power
+            powers[base] += power
+        negative = _is_mostly_negative(rest)
+        if len(rest) > 1:
+            powers[self._factored(-rest if negative else rest)] += 1
         scale, others = term.rest.as_coeff_mul()
         for factor in others:
             base, power = factor.args if factor.is_Pow and factor.exp.is_Rational else (factor, 1)
-            powers[base] = powers.get(base, 0) + power
-        return Monomial(number * scale, {base: n for base, n in powers.items() if n})
+            powers[base] += power
+        number = to_sympy(-content if negative else content) * scale
+        return Monomial(number, {base: n for base, n in powers.items() if n})
 
     def ratio(self, value: Ratio, factor: Product | None = None) -> sp.Expr:
         """`value`, times a `factor` that has no exponential."""
         if not value:
             return sp.S.Zero
         if factor is None and not value.below and len(value.above) < 4:
-            return value.above.as_expr(*self.field.generators)
+            return self.field.as_expr(value.above)
         term = Product(value, self.field.zero)
         return self.monomial(term.times(factor) if factor else term).as_expr()
+
+
+def _is_mostly_negative(poly: fmpq_mpoly) -> bool:
+    votes = [1 if weight < 0 else -1 for weight in poly.coeffs()]
+    return sum(votes) + votes[0] / 2 > 0
+
+
+def _cancelled(
+    content: fmpq, above: fmpq_mpoly, below: fmpq_mpoly
+) -> tuple[fmpq, fmpq_mpoly, fmpq_mpoly]:
+    """The same quotient, with both polynomials primitive and the lower one mostly positive."""
+    first, second = (abs(reduce(fmpq.gcd, poly.coeffs())) for poly in (above, below))
+    sign = -1 if _is_mostly_negative(below) else 1
+    return content * first / second, above * sign / first, below * sign / second

@@ -8,26 +8,30 @@ from typing import Any
 import sympy as sp
 
 from npnsym.special.normal import NormalCDF
-from npnsym.symbolic.ratios import Ratio
-from npnsym.symbolic.sums import Product, Sum
-from npnsym.symbolic.writing import Monomial, Writer, collect
-
-_HALF = sp.QQ(1, 2)
+from npnsym.symbolic.algebra.ratios import HALF, Ratio
+from npnsym.symbolic.algebra.sums import Product, Sum
+from npnsym.symbolic.algebra.writing import Monomial, Writer, collect
 
 
-def tidy(total: Sum, writer: Writer, cov: sp.Expr, means: Sequence[sp.Expr]) -> sp.Expr:
+def tidy(
+    total: Sum, writer: Writer, covariances: Sequence[sp.Expr], means: Sequence[sp.Expr]
+) -> sp.Expr:
     terms = list(_with_complements(total))
     generators = writer.field.generators
-    for symbols in ([cov], means):
-        indices = [generators.index(s) for s in symbols if s.is_Symbol and s in generators]
-        terms = list(_hyperbolic(terms, writer, partial(_is_odd_in, indices)))
+    links, centres = (
+        [generators.index(s) for s in dict.fromkeys(symbols) if s.is_Symbol and s in generators]
+        for symbols in (covariances, means)
+    )
+    for indices in (*([link] for link in links), centres):
+        if indices and any(term.exponent for term in terms):
+            terms = list(_hyperbolic(terms, writer, partial(_is_odd_in, indices)))
     monomials = []
     for term in terms:
         number, powers = writer.monomial(term)
         # The part free of the covariance is shared with the product of the means.
         parts = [term.exponent]
-        if cov.is_Symbol and cov in generators and not term.exponent.below:
-            parts = list(term.exponent.split(lambda m: m[generators.index(cov)]))
+        if links and not term.exponent.below:
+            parts = list(term.exponent.split(lambda m: any(m[k] for k in links)))
         for part in filter(None, parts):
             factor = sp.exp(writer.ratio(part))
             powers[factor] = powers.get(factor, 0) + 1
@@ -92,13 +96,13 @@ def _complements(factor: sp.Expr) -> Iterator[tuple[sp.Expr, Any, Callable[[], s
     """Triples for which factor + share * partner = whole()."""
     if isinstance(factor, sp.asin):
         r = factor.args[0]
-        yield sp.pi, _HALF, lambda: sp.acos(-r)
-        yield sp.pi, -_HALF, lambda: -sp.acos(r)
+        yield sp.pi, HALF, lambda: sp.acos(-r)
+        yield sp.pi, -HALF, lambda: -sp.acos(r)
     if isinstance(factor, NormalCDF):
         u, v = factor.args
         opposite = NormalCDF(-u, v)
         yield opposite, 1, lambda: sp.S.One
         yield sp.S.One, -1, lambda: -opposite
         if v.is_positive:
-            yield sp.S.One, -_HALF, lambda: sp.erf(u / sp.sqrt(2 * v)) / 2
+            yield sp.S.One, -HALF, lambda: sp.erf(u / sp.sqrt(2 * v)) / 2
             yield opposite, -1, lambda: sp.erf(u / sp.sqrt(2 * v))

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import sympy as sp
+from flint import fmpq
 
-from npnsym.symbolic.ratios import Field, Ratio
+from npnsym.symbolic.algebra.ratios import Field, Ratio, to_sympy
 
 
 class Product(NamedTuple):
@@ -30,14 +31,14 @@ class Product(NamedTuple):
 def square_root(value: Ratio) -> Product:
     """Of a positive ratio."""
     field = value.field
-    content, powers = field.powers_of(value.above)
+    content, powers = field.powers_of(value.above, value.below)
     for index, power in value.below.items():
         powers[index] = powers.get(index, 0) - power
-    weight, roots, rest = field.one, set(), sp.sqrt(sp.QQ.to_sympy(abs(content)))
+    weight, roots, rest = field.one, set(), sp.sqrt(to_sympy(abs(content)))
     for index, power in powers.items():
         factor = field.factors[index]
         if field.is_signed(index):
-            rest *= abs(factor.as_expr(*field.generators)) ** sp.Rational(power, 2)
+            rest *= abs(field.as_expr(factor)) ** sp.Rational(power, 2)
             continue
         whole, half = divmod(power, 2)
         weight *= Ratio(field, factor ** max(whole, 0), {index: -whole} if whole < 0 else {})
@@ -55,7 +56,7 @@ class Sum:
         for part in sp.Add.make_args(term.rest):
             number, rest = part.as_coeff_Mul(rational=True)
             like = self.like(term._replace(rest=rest))
-            weight = like.weight + term.weight * sp.QQ(number.p, number.q)
+            weight = like.weight + term.weight * fmpq(number.p, number.q)
             self._terms[like.key()] = like._replace(weight=weight)
 
     def like(self, term: Product) -> Product:

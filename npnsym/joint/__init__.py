@@ -1,0 +1,1 @@
+"""Expectations of any function of a Gaussian vector."""

@@ -1,0 +1,1 @@
+"""Exact arithmetic for the rules, and the writing of its results as short expressions."""
