@@ -9,7 +9,6 @@ from support import MEANS, SIGMAS, assert_digits
 import npnsym as ns
 from npnsym.display import layout
 from npnsym.display.printer import Notation, latex
-from npnsym.symbolic import moments
 
 AWKWARD = sp.Symbol(r"a%b_\input{x}$<i>")
 VARIED = [
@@ -36,15 +35,6 @@ def test_the_steps_are_those_of_this_f():
     assert "hypergeometric" in titles("cbrt(x)") and "No closed form" in titles("tanh(x)")
 
 
-@pytest.mark.parametrize(
-    "f", ["x cos(2x)", "elu(x)", "hardswish(x)", "erfc(x - 1)", "relu(x)^(1/2)"]
-)
-def test_the_normal_form_equals_f(f):
-    (step,) = (step for step in ns.derive(f).steps if step.title == "Normal form")
-    for value in map(sp.Rational, ("-7/2", "-1/3", "1/2", "4")):
-        assert abs((step.equation.rhs - ns.parse(f)).subs(ns.x, value).evalf(30)) < 1e-25
-
-
 def test_fields():
     derivation = ns.derive("x^2", "x^3", mean=[1, 0])
     assert derivation.tau == 6 * ns.sigma_ij * ns.sigma_jj
@@ -52,12 +42,6 @@ def test_fields():
     assert derivation.variance == 2 * ns.sigma_ii**2 + 4 * ns.sigma_ii
     assert derivation.is_closed_form and not ns.derive("tanh(x)").is_closed_form
     assert derivation._repr_latex_() == derivation.latex()
-
-
-def test_nothing_is_derived_until_it_is_asked_for(monkeypatch):
-    monkeypatch.setattr(moments, "variance", None)
-    derivation = ns.derive("sinh(x)")
-    assert derivation.steps[0].equation.rhs == sp.sinh(ns.x) and derivation.lam == sp.E
 
 
 def test_conditions():

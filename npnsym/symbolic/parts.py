@@ -134,7 +134,11 @@ def _reaches_infinity(form: Form, bare: Kernel) -> bool:
             (bare, n, weight)
             for kernel, n, weight in terms(form)
             if kernel.bare == bare
-            and all(g.slopes[0].could_extract_minus_sign() == leftward for g in kernel.gates)
+            and all(
+                g.slopes[0].could_extract_minus_sign() == leftward
+                for g in kernel.gates
+                if g.is_step
+            )
         )
         for leftward in (False, True)
     )

@@ -24,12 +24,8 @@ FLOAT_BITS = 46  # that floats can be asked for; and all there is past two dimen
 _ORDERS = np.array([6, 8, 10, 12, 16, 20, 24, 30, 36, 44, 54, 66, 80, 100, 128, 160, 200, 256, 320])
 _RULES = {Edge.KINK: legendre, Edge.ROOT: legendre_in_angle, Edge.SINGULAR: tanh_sinh}
 _CHUNK = 100_000  # nodes
-_CENTRES = (
-    0.1317,
-    -0.2113,
-    0.3271,
-    -0.0719,
-)  # each run is also cut here, so that no two agree by chance
+# Each run has its own cut and its own orders, so that no two agree by chance.
+_CENTRES = (0.1317, -0.2113, 0.3271, -0.0719)
 _FIRST_TOLERANCE, _LEAST_TOLERANCE = 1e-4, 1e-60
 _SLACK = 30  # by which a run usually beats its tolerance
 _MOST_RUNS = 10
@@ -91,11 +87,8 @@ def _mean(integrand: Whitened, bits: int, share: float) -> arb:
         noise = 2.0 ** (2 - numbers.bits)
         for run in range(_MOST_RUNS):
             rough = Numbers(numbers.in_floats or relative > 1e-13)
-            centre = _CENTRES[run % len(_CENTRES)]
             try:
-                found = _Run(integrand, cuts, rough, boosts, centre, mass, work).total(
-                    relative * mass
-                )
+                found = _Run(integrand, cuts, rough, boosts, run, mass, work).total(relative * mass)
             except PrecisionError:
                 if best.rel_accuracy_bits() < 20:
                     raise
@@ -159,12 +152,12 @@ class _Run:
         cuts: list[Cuts],
         numbers: Numbers,
         boosts: list[float],
-        centre: float,
+        index: int,
         mass: float,
         work: Work,
     ) -> None:
         self._integrand, self._cuts, self._numbers, self._work = integrand, cuts, numbers, work
-        self._boosts, self._centre, self._mass = boosts, centre, mass
+        self._boosts, self._index, self._mass = boosts, index, mass
         self._deviations = [numbers.constant(ball(var).sqrt()) for var in integrand.variances]
         self._density = numbers.constant((2 * arb.pi()).rsqrt())
         self._most_order = _ORDERS[max(44, 0.7 * numbers.bits) >= _ORDERS][-1]
@@ -206,9 +199,8 @@ class _Run:
     ) -> _Panels:
         numbers, deviation = self._numbers, self._deviations[k]
         self._work.spend(len(reach) * self._cuts[k].cost * 10 * Numbers(True).cost)
-        marks = [
-            (numbers.of(z), Edge.KINK) for z in (-reach, reach, np.full(len(reach), self._centre))
-        ]
+        centre = np.full(len(reach), _CENTRES[self._index % len(_CENTRES)])
+        marks = [(numbers.of(z), Edge.KINK) for z in (-reach, reach, centre)]
         for y, edge in self._cuts[k](outer, reach * float(deviation), numbers):
             z = y / deviation
             marks += [
@@ -238,7 +230,9 @@ class _Run:
         while (long := (panels.order > self._most_order) & ~panels.singular).any():
             halves = _halved(panels.where(long))
             panels = _joined([panels.where(~long), halves._replace(order=0.7 * halves.order)])
-        return panels._replace(order=_ORDERS[np.searchsorted(_ORDERS, panels.order)])
+        return panels._replace(
+            order=_ORDERS[np.searchsorted(_ORDERS, panels.order + 2 * (self._index % 2))]
+        )
 
     def _rule(
         self, k: int, panels: _Panels, outer: dict[sp.Symbol, Any], room: Any, tolerance: Any
