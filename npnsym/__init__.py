@@ -37,12 +37,14 @@ _HOMES = {
     "special.parts": "ImBivariateNormalCDF ImNormalCDF ReBivariateNormalCDF ReNormalCDF",
     "symbolic.closed_forms": "F G expectation expected_derivative gaussian_moment kappa lam "
     "product_moment tau tau_series variance",
-    "symbolic.derivation": "Derivation derive",
+    "derivation.calls": "derive",
+    "derivation.worked": "Derivation",
     "symbolic.unevaluated.moment": "is_closed_form",
     "symbols": "mu_i mu_j rho sigma_ii sigma_ij sigma_jj x",
     "verify.checking": "check",
     "verify.evaluation": "Estimate evaluate",
     "verify.report": "Check",
+    "writing.formula": "latex",
 }
 _MODULE_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
 

@@ -23,12 +23,13 @@ def _parser() -> argparse.ArgumentParser:
     for command in (derive, check):
         command.add_argument("f", metavar="F", help='a function of x, such as "sin(x)"')
         command.add_argument("g", metavar="G", nargs="?", help="the second function (default: F)")
+        command.add_argument(
+            "--quantity", metavar="Q", help="tau, product_moment, kappa, lam, expectation or variance"
+        )
+    derive.add_argument("--route", metavar="R", default="auto", help="auto, series or rules")
     derive.add_argument("--latex", action="store_true", help="print an align block")
     check.add_argument("--dps", metavar="N", default=50, help="digits (default: 50)")
     check.add_argument("--formula", metavar="TEXT", help="check this formula in place of ours")
-    check.add_argument(
-        "--quantity", metavar="Q", help="tau, product_moment, kappa, lam, expectation or variance"
-    )
     check.add_argument(
         "--method", metavar="M", default="auto", help="auto, moments, taylor, hermite or quadrature"
     )
@@ -38,7 +39,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def _show(result: object) -> None:
     with suppress(BrokenPipeError):  # the reader, such as `head`, has had enough
-        sys.stdout.write(f"{result}\n")
+        encoding = sys.stdout.encoding or "utf-8"
+        sys.stdout.write(f"{result}\n".encode(encoding, "backslashreplace").decode(encoding))
         sys.stdout.flush()
 
 
@@ -51,8 +53,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     options = vars(_parser().parse_args(spaced))
     try:
         if options.pop("command") == "derive":
-            derivation = ns.derive(options["f"], options["g"])
-            _show(derivation.latex() if options["latex"] else derivation)
+            in_latex, derivation = options.pop("latex"), ns.derive(**options)
+            _show(derivation.latex() if in_latex else derivation)
             return 0
         result = ns.check(**options)
     except ns.NpnsymError as error:

@@ -9,7 +9,7 @@ Matrix([
 [  0, 1/4,   1]])
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from itertools import pairwise
 from typing import Any
 
@@ -70,8 +70,16 @@ def cycle(d: int, w: Any) -> Any:
 
 
 def star(d: int, w: Any) -> Any:
-    """d nodes in all, with node 0 joined to each of the others."""
-    return from_edges(((0, leaf) for leaf in range(1, _count(d, "d"))), w, d=d)
+    """d nodes in all, with node 0 joined to each of the others. `w` may list a weight for each."""
+    leaves = range(1, _count(d, "d"))
+    if isinstance(w, Set | Mapping):
+        raise InputError("The weights have no order. Give one weight, or a list.")
+    if isinstance(w, str) or not np.ndim(w):
+        return from_edges(((0, leaf) for leaf in leaves), w, d=d)
+    weights = list(np.ravel(np.asarray(w, dtype=object)))
+    if len(weights) != len(leaves):
+        raise InputError(f"Got {len(weights)} weights. Give one for each of the {len(leaves)} edges.")
+    return from_edges(((0, leaf, weight) for leaf, weight in zip(leaves, weights)), d=d)
 
 
 def grid(rows: int, cols: int, w: Any) -> Any:

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
-_TOKEN = re.compile(r"\\(?:begin|end)\{\w+\}|\\[A-Za-z]+|\\.|\S")
+_TOKEN = re.compile(r"\\text(?:bf)?\{[^{}]*\}|\\(?:begin|end)\{\w+\}|\\[A-Za-z]+|\\.|\S")
 _OPERATORS = {
     "+",
     "-",
@@ -11,6 +12,11 @@ _OPERATORS = {
     "<",
     ">",
     r"\sim",
+    r"\approx",
+    r"\leftrightarrow",
+    r"\cdots",
+    r"\ldots",
+    r"\sum",
     r"\times",
     r"\cdot",
     r"\geq",
@@ -18,12 +24,13 @@ _OPERATORS = {
     r"\wedge",
     r"\vee",
 }
-_WORDS = re.compile(r"\\(arc)?(sin|cos|tan|cot|sec|csc)h?$|\\(log|exp|max|min|bmod)$")
-_INVISIBLE = {r"\operatorname", r"\mathrm", r"\mathbb", r"\mathbf", r"\text", r"\end{cases}"}
+_WORDS = re.compile(r"\\(arc)?(sin|cos|tan|cot|sec|csc)h?$|\\(log|exp|max|min)$")
+_INVISIBLE = {r"\operatorname", r"\mathrm", r"\mathbb", r"\mathbf", r"\end{cases}"}
 _WIDTHS = {r"\left": 0.45, r"\right": 0.45, r"\sqrt": 1.05, ",": 0.45, "&": 1.0, r"\quad": 1.0}
-_WIDTHS |= {r"\begin{cases}": 1.2, "i": 0.4, "j": 0.48, "(": 0.39, ")": 0.39}
+_WIDTHS |= {r"\begin{cases}": 1.2, r"\,": 0.17, r"\;": 0.28, r"\Bigl": 0.25, r"\Bigr": 0.25, "i": 0.4, "j": 0.48, "(": 0.39, ")": 0.39}
 
 
+@lru_cache(maxsize=8192)
 def width(tex: str) -> float:
     """In ems."""
     return _group(iter(_TOKEN.findall(tex)))
@@ -54,6 +61,9 @@ def _item(token: str, tokens: Iterator[str]) -> float:
         return 0.78 * following() + 0.05
     if token == r"\frac":
         return max(following(), following()) + 0.4
+    if token.startswith((r"\text{", r"\textbf{")):
+        font, _, words = token[:-1].partition("{")
+        return sum(map(_letter, words)) * (1.16 if font == r"\textbf" else 1)
     if token in _INVISIBLE:
         return 0
     if token in _OPERATORS:
@@ -63,3 +73,9 @@ def _item(token: str, tokens: Iterator[str]) -> float:
     return _WIDTHS.get(
         token, 0.5 if token.isdigit() else 0.85 if token.strip("\\")[:1].isupper() else 0.6
     )
+
+
+def _letter(c: str) -> float:
+    if c in " ijlft.,;:'r-":
+        return 0.35
+    return 0.8 if c in "mw" or c.isupper() else 0.52

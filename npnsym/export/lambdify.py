@@ -52,6 +52,12 @@ def lambdify(args: Any, expr: Any, backend: str = "numpy") -> Callable[..., Any]
     return (_Floats if backend == "numpy" else _Precise)(formula, symbols)
 
 
+def _require_whole(symbol: sp.Symbol, values: Any) -> None:
+    for value in values:
+        if value % 1 != 0 or (value < 0 and symbol.is_nonnegative):
+            raise InputError(f"{symbol} was declared a whole number, and is {value}.")
+
+
 class _Callable:
     def __init__(self, expr: sp.Expr, symbols: Sequence[sp.Symbol]) -> None:
         self._expr, self._symbols = expr, symbols
@@ -75,7 +81,8 @@ class _Callable:
             )
         return InputError(
             f"The formula has no real value at {self._place(values)}. Variances must be positive, "
-            "and no covariance larger than the product of the deviations."
+            "and no covariance larger than the product of the deviations. If the formula is 0/0 "
+            "there, derive it again with those numbers."
         )
 
     @exclusive
@@ -106,6 +113,8 @@ class _Precise(_Callable):
     def _one(self, *values: Any) -> Any:
         prec = mpmath.mp.prec
         exact = [read_expression(value, {}, "A value") for value in values]
+        for symbol, own in zip(self._symbols, exact):
+            _require_whole(symbol, [own] if symbol.is_integer else [])
         value = to_mpf(self._value(exact, prec + 4, sp.S.Zero, values))
         return mpmath.mp.make_mpf(libmp.mpf_pos(value._mpf_, prec, "n"))
 
@@ -125,6 +134,8 @@ class _Floats(_Callable):
         for symbol, array in zip(self._symbols, arrays):
             if symbol.is_positive and (array < 0).any():
                 raise InputError(f"{symbol} must be positive, and is {array.min()}.")
+            if symbol.is_integer:
+                _require_whole(symbol, np.unique(array))
         value, bound = bounded.at(self._expr, self._symbols, arrays)
         result = np.array(value, dtype=float)
         doubtful = ~(bound <= _FINER_TOLERANCE * abs(result) + bounded.NEGLIGIBLE)

@@ -43,7 +43,8 @@ def read_arguments(f: Any, g: Any, cov: Any, mean: Any) -> Arguments:
         if isinstance(given, str) and "y" not in known:
             _require_one_variable(given, body.free_symbols - used - {variable})
     used |= {s for body, variable in bodies for s in body.free_symbols - {variable}}
-    private = private_symbols(used, positive={entries[0], entries[3]})
+    whole = {s for body, variable in bodies for s in _degrees(body, variable)}
+    private = private_symbols(used, positive={entries[0], entries[3]}, whole=whole)
     var_i, upper, lower, var_j, mean_i, mean_j = (e.xreplace(private) for e in entries)
     if _differ_by_rounding(raw[1], raw[2]):
         upper = lower = (upper + lower) / 2
@@ -61,6 +62,13 @@ def read_arguments(f: Any, g: Any, cov: Any, mean: Any) -> Arguments:
         body.xreplace(private | ({} if v == symbols.x else {v: symbols.x})) for body, v in bodies
     ]
     return Arguments(exprs[0], exprs[-1], law, {v: k for k, v in private.items()})
+
+
+def _degrees(body: sp.Expr, variable: sp.Symbol | None) -> set[sp.Symbol]:
+    """The l of x^(2l + 1)/(2l + 1)!, which can only be a whole number."""
+    powers = (p.exp for p in body.atoms(sp.Pow) if p.base.has(variable) and not p.base.is_nonnegative)
+    counts = (count.args[0] for count in body.atoms(sp.factorial))
+    return set(sp.Tuple(*powers).free_symbols & sp.Tuple(*counts).free_symbols - {variable})
 
 
 def _require_one_variable(text: str, parameters: set[sp.Symbol]) -> None:
@@ -131,7 +139,7 @@ def _body(
     return body, forms.variable_of(body, name) if variable is None else variable
 
 
-def private_symbols(used: set[Any], positive: set[sp.Expr]) -> dict[sp.Symbol, sp.Symbol]:
+def private_symbols(used: set[Any], positive: set[sp.Expr], whole: Set[sp.Symbol] = frozenset()) -> dict[sp.Symbol, sp.Symbol]:
     private, seen = {}, set()
     for symbol in used:
         if not symbol.is_Symbol or symbol.is_real is False:
@@ -145,6 +153,8 @@ def private_symbols(used: set[Any], positive: set[sp.Expr]) -> dict[sp.Symbol, s
         wanted = {"real": True}
         if symbol in positive and symbol.is_positive is None:
             wanted["positive"] = True
+        if symbol in whole:
+            wanted |= {f: True for f in ("integer", "nonnegative") if symbol.assumptions0.get(f) is None}
         if symbol.name == "x" or any(symbol.assumptions0.get(fact) is None for fact in wanted):
             kind = sp.Dummy if symbol.is_Dummy or symbol.name == "x" else sp.Symbol
             private[symbol] = kind(symbol.name, **{**symbol.assumptions0, **wanted})

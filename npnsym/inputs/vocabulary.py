@@ -67,13 +67,14 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "rational": lambda p, q=sp.S.One: p / q,
 }
 FUNCTIONS |= {a: FUNCTIONS[b] for a, b in (pair.split("=") for pair in _ALIASES.split())}
+FUNCTIONS |= {"Integral": sp.Integral, "Sum": sp.Sum}
 FUNCTIONS["rint"] = FUNCTIONS["round"]
 FUNCTIONS["sqrt"] = lambda u: sp.sqrt(u)  # SymPy's would take a second argument for a flag
 # Where another language's function of the same name is a different one.
 NUMPY_ONLY = {"sinc": lambda u: sp.sinc(sp.pi * u)}
 
 _CONNECTIVES = (sp.And, sp.Or, sp.Not)
-_WITH_LISTS = (sp.Piecewise, sp.hyper, named.quantize)
+_WITH_LISTS = (sp.Piecewise, sp.hyper, named.quantize, sp.Integral, sp.Sum)
 # SymPy works these out in full at an integer, and the cost grows with that integer.
 _EXPANDING = (
     *(sp.gamma, sp.loggamma, sp.digamma, sp.polygamma, sp.factorial, sp.factorial2),
@@ -100,6 +101,13 @@ def apply(function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
         raise InputError("It needs an argument.")
     if function in named.TRANSFORMS and isinstance(arguments[0], sp.Expr):
         limits.require(limits.size(arguments[0]), limits.SIZE, "Its argument, written out,")
+    if function in (sp.Integral, sp.Sum):
+        if not arguments[1:] or not all(isinstance(a, tuple) and len(a) == 3 for a in arguments[1:]):
+            raise InputError("It needs its variable and both limits, as in (t, 0, 1).")
+        ranges = [*arguments[1:], *(own for s in arguments[0].atoms(sp.Sum) for own in s.limits)]
+        counts = (abs(last - first) + 1 for _, first, last in ranges if function is sp.Sum)
+        count = sp.prod(n for n in counts if n.is_Number and n.is_finite)
+        limits.require(count, limits.DIGITS, "The number of its terms")
     if function in _EXPANDING:
         for argument in arguments:
             limits.require(_magnitude(argument), limits.DEGREE * 2, "An argument")

@@ -25,7 +25,7 @@ def inverse_tau(
 ) -> sp.Expr:
     """sigma_ij as a formula in `target`, the covariance of f(X_i) and g(X_j).
 
-    Where tau is even in sigma_ij, the positive solution is given.
+    Of two solutions, it is the one nearer 0, or the positive one on a tie.
 
     >>> inverse_tau("sign(x)", target="t")
     sin(pi*t/2)
@@ -45,7 +45,7 @@ def inverse_tau(
     solution = (
         solved_for(tau, sigma_ij, wanted, even=True) if slope.has(sigma_ij) else wanted / slope
     )
-    if solution is None:
+    if solution is None and (solution := _quadratic(tau, wanted)) is None:
         raise InputError(f"No formula inverts tau = {brief(tau)}. Use latent_rho for a number.")
     if wanted.is_number and problem.free_symbols == {sigma_ij}:
         scale = sp.sqrt(
@@ -62,3 +62,16 @@ def inverse_tau(
             )
     conditions = (c.xreplace({sigma_ij: solution}) for c in rule.conditions)
     return problem.restore(guarded(solution, tuple(c for c in conditions if c is not sp.true)))
+
+
+def _quadratic(tau: sp.Expr, target: sp.Expr) -> sp.Expr | None:
+    """Where tau is a u^2 + b u, and u is sigma_ij or its square."""
+    terms = {n: sp.factor(c) for (n,), c in sp.Poly(tau, sigma_ij).terms()} if tau.is_polynomial(sigma_ij) else {}
+    if set(terms) not in ({1, 2}, {2, 4}):
+        return None
+    a, b = terms[max(terms)], terms[min(terms)]
+    half = sp.factor(b / (2 * a))
+    root = sp.sqrt(half**2 + target / a)
+    if max(terms) == 4:
+        return sp.sqrt(root - half) if half.is_nonnegative else None
+    return sp.Piecewise((root, half >= 0), (-root, True)) - half

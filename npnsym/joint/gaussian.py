@@ -13,7 +13,7 @@ from npnsym.inputs.forms import read_integer
 from npnsym.inputs.vectors import in_private_symbols, read_event, read_quantity, read_vector
 from npnsym.locking import exclusive
 from npnsym.symbolic import vector
-from npnsym.symbolic.derivation import JointDerivation
+from npnsym.derivation.calls import JointDerivation
 from npnsym.verify.evaluation import Estimate
 from npnsym.verify.joint import checked, estimate
 from npnsym.verify.report import Check

@@ -1,8 +1,10 @@
 """The mean of an expression in the normal variables of `sympy.stats`."""
 
+from npnsym.inputs.parser import indicator
 from typing import Any
 
 import sympy as sp
+from sympy import stats
 from sympy.stats.crv_types import NormalDistribution
 from sympy.stats.joint_rv_types import MultivariateNormalDistribution
 from sympy.stats.rv import RandomSymbol
@@ -11,6 +13,8 @@ from npnsym.errors import InputError, brief
 from npnsym.inputs.forms import read_expression
 from npnsym.joint.gaussian import Gaussian
 from npnsym.locking import exclusive
+
+_MOMENTS = stats.Expectation, stats.Probability, stats.Variance, stats.Covariance
 
 
 @exclusive
@@ -29,6 +33,8 @@ def expect(expr: Any) -> sp.Expr:
         raise InputError(
             "expect takes variables of sympy.stats. For text, use Gaussian(...).expect."
         )
+    if isinstance(expr, sp.Basic):
+        expr = expr.replace(lambda part: isinstance(part, _MOMENTS), _inner_moment)
     if not isinstance(expr, sp.Basic) or not expr.has(RandomSymbol):
         return read_expression(expr, {}, "expr")
     parts, means, blocks = [], [], []
@@ -49,6 +55,20 @@ def expect(expr: Any) -> sp.Expr:
     if h.has(RandomSymbol) or h.is_Matrix:
         raise InputError(f"{brief(expr)} holds a whole vector. Use its components, as in X[0].")
     return Gaussian(symbols, cov=sp.diag(*blocks), mean=means).expect(h)
+
+
+def _inner_moment(moment: sp.Expr) -> sp.Expr:
+    """An unevaluated moment of `sympy.stats` is a constant, whatever variables stand in it."""
+    count = 2 if isinstance(moment, stats.Covariance) else 1
+    factors, given = moment.args[:count], sp.And(*moment.args[count:])
+
+    def mean(h: sp.Basic) -> sp.Expr:
+        h = h if isinstance(h, sp.Expr) else indicator(h)
+        return expect(h * indicator(given)) / expect(indicator(given))
+
+    if isinstance(moment, stats.Expectation | stats.Probability):
+        return mean(factors[0])
+    return mean(factors[0] * factors[-1]) - mean(factors[0]) * mean(factors[-1])
 
 
 def _is_indexed(expr: sp.Basic, variable: RandomSymbol) -> bool:

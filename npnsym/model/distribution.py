@@ -1,5 +1,6 @@
 """The nonparanormal distribution: a Gaussian vector, transformed one variable at a time."""
 
+from npnsym.symbols import x
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -41,6 +42,10 @@ def _one_of(**choices: Any) -> tuple[str, Any]:
     return given[0]
 
 
+def _has_symbols(value: Any) -> bool:
+    return isinstance(value, str | sp.Basic) and bool(read_expression(value, {}, "An entry").free_symbols)
+
+
 def _float_matrix(value: Any, name: str) -> InputMatrix:
     given = read_matrix(value, name, None)
     try:
@@ -57,12 +62,15 @@ class Nonparanormal:
     """Y = transform(X), or gaussianizer(Y) = X, for X ~ N(latent_mean, latent_cov).
 
     Give one function, or one for each variable. Every method is about Y, in float64. Variables
-    go by position, or by label if `latent_cov` is a DataFrame.
+    go by position, or by label if `latent_cov` is a DataFrame. With symbols in any argument, the
+    model has only its `density`.
 
     >>> model = Nonparanormal(latent_cov=[[1, 0.5], [0.5, 1]], gaussianizer="log(y)")
     >>> model.mean().round(4), round(model.pdf([1, 2]), 4), model.pdf([-1, 2])
     (array([1.6487, 1.6487]), 0.0667, 0.0)
     """
+
+    _symbolic: density.Symbolic | None = None
 
     @exclusive
     @np.errstate(all="ignore")
@@ -75,8 +83,16 @@ class Nonparanormal:
         gaussianizer: Any = None,
     ) -> None:
         name, functions = _one_of(transform=transform, gaussianizer=gaussianizer)
+        given = read_matrix(latent_cov, "latent_cov", None)
+        each = spread(functions, given, name)
+        means = spread(0 if latent_mean is None else latent_mean, given, "latent_mean")
+        entries = [*means, *(given.entries.flat if given.entries.dtype == object else ())]
+        if any(once_each(density.has_parameters, each)) or any(map(_has_symbols, entries)):
+            self._given = given
+            self._symbolic = density.Symbolic.of(each, name == "gaussianizer", given.dense(), means)
+            return
         given = _float_matrix(latent_cov, "latent_cov")
-        each, mean = spread(functions, given, name), float_means(latent_mean, given)
+        mean = float_means(latent_mean, given)
         links = once_each(lambda own: read_link(own, name == "gaussianizer"), each)
         if name == "transform":
             require_standard(each, given, given.entries.diagonal(), mean)
@@ -84,9 +100,22 @@ class Nonparanormal:
         require_semidefinite(Checker(given))
 
     def _set(self, links: Sequence[Link], latent: Latent, labels: Any) -> Self:
-        self._links, self._latent = links, latent
+        self._numbers = links, latent
         self._given = InputMatrix(latent.cov, "latent_cov", labels)
         return self
+
+    def _in_numbers(self) -> tuple[Sequence[Link], Latent]:
+        if self._symbolic:
+            raise InputError("This model holds symbols, so it has only a density(). Give numbers.")
+        return self._numbers
+
+    @property
+    def _links(self) -> Sequence[Link]:
+        return self._in_numbers()[0]
+
+    @property
+    def _latent(self) -> Latent:
+        return self._in_numbers()[1]
 
     @classmethod
     @exclusive
@@ -124,14 +153,14 @@ class Nonparanormal:
 
     @property
     def latent_cov(self) -> Any:
-        return self._given.matrix(self._latent.cov.copy())
+        return self._symbolic.cov.copy() if self._symbolic else self._given.matrix(self._latent.cov.copy())
 
     @property
     def latent_mean(self) -> Any:
-        return self._given.vector(self._latent.mean.copy())
+        return sp.Matrix(self._symbolic.mean) if self._symbolic else self._given.vector(self._latent.mean.copy())
 
     def __repr__(self) -> str:
-        return f"Nonparanormal({len(self._links)} variables)"
+        return f"Nonparanormal({self._given.size} variables)"
 
     @exclusive
     def mean(self) -> Any:
@@ -285,16 +314,19 @@ class Nonparanormal:
     @np.errstate(all="ignore")
     def density(self, symbols: Sequence[sp.Symbol | str] | str | None = None) -> sp.Expr:
         """The density as a SymPy expression, by default in the real symbols y_0, y_1, ..."""
-        self._require_density(range(len(self._links)), "density here")
-        self._latent.whitening  # noqa: B018 (it refuses a singular covariance)
-        own = [sp.Symbol(f"y_{i}", real=True) for i in range(len(self._links))]
+        if not (model := self._symbolic):
+            self._require_density(range(len(self._links)), "density here")
+            self._latent.whitening  # noqa: B018 (it refuses a singular covariance)
+            cov, mean = density.exact(self._latent.cov), density.exact(self._latent.mean)
+            model = density.Symbolic([link.formula(x) for link in self._links], sp.Matrix(cov), mean)
+        own = [sp.Dummy(f"y_{i}", real=True) for i in range(self._given.size)]
         symbols = symbols.replace(",", " ").split() if isinstance(symbols, str) else symbols
         if symbols is not None and not len(symbols) == len(set(symbols)) == len(own):
             raise InputError(
                 f"Got {len(set(symbols))} symbols for {len(own)} variables. Give one each."
             )
-        named = [sp.Symbol(s, real=True) if isinstance(s, str) else s for s in symbols or own]
-        return density.formula(self._links, self._latent, own).xreplace(dict(zip(own, named)))
+        named = [sp.Symbol(s, real=True) if isinstance(s, str) else s for s in symbols or [y.name for y in own]]
+        return density.formula(model, own).xreplace(dict(zip(own, named)))
 
     def plot(self, ax: Any = None, variables: Any = None) -> Any:
         """Contours of two variables' density, the first one's marginal, and its gaussianizer.

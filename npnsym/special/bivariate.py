@@ -7,7 +7,7 @@ from flint import acb, arb
 
 from npnsym.special.base import Special, called
 from npnsym.special.enclosures import bivariate
-from npnsym.special.normal import NormalCDF, density, is_zero
+from npnsym.special.normal import NormalCDF, density, is_far_right, is_zero
 
 
 class BivariateNormalCDF(Special):
@@ -38,6 +38,9 @@ class BivariateNormalCDF(Special):
             gap = h - k if r > 0 else h + k
             pair = (NormalCDF(k), NormalCDF(h)) if r > 0 else (NormalCDF(h) - NormalCDF(-k), 0)
             return sp.Piecewise((pair[0], gap > 0), (pair[1], True))
+        for far, other in ((h, k), (k, h)):
+            if is_far_right(far):
+                return NormalCDF(other) - cls(-far, other, -r)
         return cls(k, h, r) if h.compare(k) > 0 else None
 
     def fdiff(self, argindex: int = 1) -> sp.Expr:

@@ -32,6 +32,11 @@ def bivariate(h: acb, k: acb, r: arb) -> acb:
         return _at_end(h, k, r > 0) + within(r.abs_lower().min(ONE).acos())
     if h.is_zero() and k.is_zero():
         return acb((-r).acos() / (2 * arb.pi()))
+    if is_real and r < 0 and (h + k).real.contains(0) and not (h + k).is_zero():
+        # Near r = -1 the integrand magnifies the rounding in h + k, so that is taken out.
+        both = h.real.union(-k.real)
+        slack = 4 * both.rad() * (-both.abs_lower() ** 2 / 2).exp()
+        return bivariate(acb(both.mid()), acb(-both.mid()), r) + within(slack)
     density = _Density(h, k)
     if r < 0 and (is_real or ((h + k) ** 2).real > ((h + k) ** 2).imag.abs_upper()):
         return _at_end(h, k, False) + density.integral_up_to(r.atanh())  # nothing in this cancels

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from itertools import combinations
-from math import isqrt
+from math import isinf, isqrt
 from typing import Any
 
 import sympy as sp
@@ -15,7 +15,7 @@ from npnsym.errors import InputError, brief
 from npnsym.inputs.forms import read_expression
 from npnsym.special.base import Special, called
 from npnsym.special.bivariate import BivariateNormalCDF
-from npnsym.special.normal import NormalCDF, density, is_zero
+from npnsym.special.normal import NormalCDF, density, is_far_right, is_zero
 from npnsym.special.parts import (
     NAMES,
     ImBivariateNormalCDF,
@@ -26,6 +26,8 @@ from npnsym.special.parts import (
 from npnsym.special.plackett import orthant
 
 Rows = list[list[Any]]
+
+_ROUNDING = 1e-13  # by which a computed matrix may miss its symmetry or its unit diagonal
 
 
 def _unpacked(arguments: Sequence[Any], one: Any = sp.S.One) -> tuple[list[Any], Rows]:
@@ -114,6 +116,11 @@ class MultivariateNormalCDF(Special):
         is_known = not correlations.free_symbols and not correlations.has(sp.I)
         if is_known and (minor := _least_failing_minor(rows)):
             return _singular(limits, rows, minor)
+        if (far := next((i for i in places if is_far_right(limits[i])), None)) is not None:
+            signs = [-1 if i == far else 1 for i in places]
+            turned = [[a * b * r for b, r in zip(signs, row)] for a, row in zip(signs, rows)]
+            beyond = _marginal([*map(sp.Mul, signs, limits)], turned, places)
+            return marginal([i for i in places if i != far]) - beyond
         if len(limits) == 3 and all(map(is_zero, limits)):
             return sp.S.One / 8 + sp.Add(*(sp.asin(r) / (4 * sp.pi) for r in correlations))
         return None
@@ -138,6 +145,8 @@ class MultivariateNormalCDF(Special):
 
 def _flattened(limits: Any, correlations: Any) -> tuple[sp.Expr, ...]:
     def read(value: Any) -> sp.Expr:
+        if isinstance(value, float) and isinf(value):
+            return sp.oo if value > 0 else -sp.oo
         return value if isinstance(value, sp.Expr) else read_expression(value, {}, "An entry")
 
     size = len(limits := list(map(read, limits)))
@@ -147,10 +156,8 @@ def _flattened(limits: Any, correlations: Any) -> tuple[sp.Expr, ...]:
     rows = [list(map(read, row)) for row in rows]
     is_square = [len(row) for row in rows] == [size] * size
     upper = [rows[i][j] for i, j in combinations(range(size), 2)] if is_square else []
-    if (
-        not is_square
-        or not (sp.Matrix(rows) - sp.Matrix(_unpacked(limits + upper)[1])).is_zero_matrix
-    ):
+    gaps = sp.Matrix(rows) - sp.Matrix(_unpacked(limits + upper)[1]) if is_square else [sp.S.One]
+    if not all(gap.is_Number and abs(gap) < _ROUNDING for gap in gaps):
         raise InputError(
             f"{brief(rows)} is no correlation matrix for {size} limits. Give a symmetric one with "
             "1 on its diagonal, and divide each limit by its deviation."

@@ -28,7 +28,10 @@ def is_zero(expr: sp.Expr) -> bool:
     return bool(expr.is_Number and expr.is_zero)
 
 
-def _is_far_right(u: sp.Expr, v: sp.Expr) -> bool:
+def is_far_right(u: sp.Expr, v: sp.Expr = sp.S.One) -> bool:
+    """Such a limit is reflected, so that the difference of two keeps its digits."""
+    if not (u.is_number and v.is_number) or u.has(sp.I):
+        return False
     with suppress(Undefined, NpnsymError):
         return constant(u, 8, 64) > _FAR * constant(v, 8, 64).sqrt()
     return False
@@ -52,8 +55,8 @@ class NormalCDF(Special):
     def eval(cls, u: sp.Expr, v: sp.Expr) -> sp.Expr | None:
         if is_zero(u) or is_zero(v) or u in (sp.oo, -sp.oo):
             return sp.Heaviside(u)
-        if u.is_number and v.is_number and not u.has(sp.I) and _is_far_right(u, v):
-            return 1 - cls(-u, v)  # so that the difference of two far limits keeps its digits
+        if is_far_right(u, v):
+            return 1 - cls(-u, v)
         return None
 
     def fdiff(self, argindex: int = 1) -> sp.Expr:

@@ -14,7 +14,7 @@ from npnsym.inputs.quantity import Quantity
 from npnsym.locking import exclusive
 from npnsym.symbolic import moments
 from npnsym.symbolic.engine import series
-from npnsym.symbolic.goals import Rule
+from npnsym.symbolic.goals import Rule, guarded
 from npnsym.symbolic.moments import closed_form, formula
 
 _HALF_VARIANCE = sp.Dummy("x", positive=True)
@@ -180,7 +180,9 @@ def gaussian_moment(p: Any, q: Any, *, cov: Any = None, mean: Any = None) -> sp.
         for n, name in zip(given, "pq")
     )
     value = product_moment(symbols.x**first, symbols.x**second, cov=cov, mean=mean)
-    return value.xreplace({own: s for s, own in whole.items()})
+    needs = (need for s in sp.ordered(whole) for need in (s >= 0, sp.Eq(sp.Mod(s, 1), 0)))
+    conditions = tuple(need for need in needs if need is not sp.true)
+    return guarded(value.xreplace({own: s for s, own in whole.items()}), conditions)
 
 
 def _order(k: Any) -> sp.Expr:

@@ -40,7 +40,7 @@ def expect(goal: Goal) -> Rule:
 
 @dataclass(frozen=True, eq=False)
 class Constant(Rule):
-    title = "A variance of 0 leaves a constant"
+    """A variance of 0 leaves a constant."""
 
     def combined(self, values: Sequence[sp.Expr]) -> sp.Expr:
         (factor,), mean = self.goal.factors, self.goal.normal.mean
@@ -54,7 +54,7 @@ def _constant(goal: Goal) -> Rule | None:
 
 @dataclass(frozen=True, eq=False)
 class Independence(Rule):
-    title = "Uncorrelated Gaussians are independent"
+    """Uncorrelated Gaussians are independent."""
 
     def combined(self, values: Sequence[sp.Expr]) -> sp.Expr:
         return sp.S.Zero if self.goal.centred else sp.Mul(*values)
@@ -74,7 +74,7 @@ def _independence(goal: Goal) -> Rule | None:
 
 @dataclass(frozen=True, eq=False)
 class Substitution(Rule):
-    title = "At a correlation of 1 or -1, one variable is a function of the other"
+    """At a correlation of 1 or -1, one variable is a function of the other."""
 
     def combined(self, values: Sequence[sp.Expr]) -> sp.Expr:
         return values[0]
@@ -120,9 +120,9 @@ def _expected(goal: Goal, *choices: tuple[int, ...]) -> tuple[Rule, ...]:
 class Mehler(Rule):
     """Its children are E f^(k) and E g^(k) in turn, for each of the `orders`; then both means."""
 
-    title = "Mehler's series, which ends for a polynomial"
     orders: Sequence[int]
     cov: sp.Expr
+    stand_ins: Sequence[tuple[sp.Expr, sp.Expr]] = ()  # the children's symbols for linear forms
 
     def combined(self, values: Sequence[sp.Expr]) -> sp.Expr:
         terms = []
@@ -153,7 +153,8 @@ def _mehler(goal: Goal) -> Rule | None:
 
 @dataclass(frozen=True, eq=False)
 class SymbolicMehler(Rule):
-    title = "Mehler's series, which ends for a power"
+    """Mehler's series, which ends for a power."""
+
     limits: tuple[sp.Expr, ...]
 
     def combined(self, values: Sequence[sp.Expr]) -> sp.Expr:
@@ -183,7 +184,7 @@ def _symbolic_mehler(goal: Goal) -> Rule | None:
 
 @dataclass(frozen=True, eq=False)
 class Linearity(Rule):
-    title = "The mean of a sum is the sum of the means"
+    """The mean of a sum is the sum of the means."""
 
     def combined(self, values: Sequence[sp.Expr]) -> sp.Expr:
         return sp.Add(*values)
@@ -284,7 +285,7 @@ def _regression(goal: Goal) -> Rule | None:
     rows = list(takewhile(lambda own: own != 0, slopes()))
     sides = ((goal_of(law, own), single.differentiated(k)) for k, own in enumerate(rows))
     children = tuple(expect(side) for pair in sides for side in pair)
-    return Mehler(goal, children, range(len(rows)), sp.S.One)
+    return Mehler(goal, children, range(len(rows)), sp.S.One, [*zip(variables, goal.law.variables)])
 
 
 _RULES: tuple[Callable[[Goal], Rule | None], ...] = (

@@ -14,7 +14,7 @@ import sympy as sp
 from npnsym.analysis.balls import sign_of
 from npnsym.analysis.circuits import without_circuit
 from npnsym.analysis.lines import Line, dependence
-from npnsym.special.normal import NormalCDF, density
+from npnsym.special.normal import NormalCDF
 
 
 class Outside(Exception):
@@ -46,13 +46,11 @@ class Gate(NamedTuple):
         """1 less this gate."""
         return Gate(tuple(-slope for slope in self.slopes), -self.offset, self.noise)
 
-    def as_expr(self, variables: Sequence[sp.Expr]) -> sp.Expr:
-        return NormalCDF(Line(self.slopes, self.offset).at(variables), self.noise)
+    def argument(self, variables: Sequence[sp.Expr]) -> sp.Expr:
+        return Line(self.slopes, self.offset).at(variables)
 
-    def slope_expr(self, variables: Sequence[sp.Expr]) -> sp.Expr:
-        """Its derivative in its own linear form."""
-        u = Line(self.slopes, self.offset).at(variables)
-        return sp.DiracDelta(u, evaluate=False) if self.is_step else density(u, self.noise)
+    def as_expr(self, variables: Sequence[sp.Expr]) -> sp.Expr:
+        return NormalCDF(self.argument(variables), self.noise)
 
 
 Gates = tuple[Gate, ...]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import sympy as sp
 
@@ -131,8 +131,6 @@ class Rule:
 
     goal: Any
     children: tuple["Rule", ...]
-
-    title: ClassVar[str]
 
     def combined(self, values: Sequence[sp.Expr]) -> sp.Expr:
         """The goal, given an expression for each child."""

@@ -13,7 +13,7 @@ from npnsym.inputs.matrices import Array, InputMatrix, read_matrix
 from npnsym.locking import exclusive
 from npnsym.matrices.transforming import four_matrices
 from npnsym.precise.context import working
-from npnsym.theorem import expansion, hypotheses
+from npnsym.theorem import bounds, expansion, hypotheses
 from npnsym.theorem.arithmetics import Digits, Exact, Floats, float_norm
 from npnsym.theorem.report import Structure
 
@@ -58,6 +58,11 @@ def _measured(
     symbolic = given.exact and any(v.free_symbols for matrix in matrices[:3] for v in matrix.flat)
     numeric = [] if symbolic else [numbers.array(matrix) for matrix in (*matrices, prediction)]
     shown = [given.matrix(matrix) for matrix in (matrices if given.exact else numeric)[:4]]
+    failures = hypotheses.failures(numbers.problems, given, precision, delta)
+    promised: dict[str, float] = {}
+    if numeric and delta < 1:
+        most = bounds.derivative_bound(numbers.problems[0].f) if alike and not failures else inf
+        promised = dict(bounds.bounds(float(delta), given.size, most, float(kappa[0]), float(slope[0] ** 2)))
     return Structure(
         precision=shown[0],
         covariance=shown[1],
@@ -70,7 +75,8 @@ def _measured(
         delta=None if delta is None else scalar(delta),
         epsilon=None if delta is None else scalar(delta / (1 - delta) if delta < 1 else inf),
         errors=dict(_errors(numbers, *numeric)) if numeric else {},
-        failed_hypotheses=hypotheses.failures(numbers.problems, given, precision, delta),
+        bounds=promised,
+        failed_hypotheses=failures,
         weakest_edge=scalar(abs(numeric[3][edges]).min(initial=inf)) if numeric else None,
         strongest_non_edge=scalar(abs(numeric[3][links & ~edges]).max(initial=0))
         if numeric

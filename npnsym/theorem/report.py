@@ -1,5 +1,7 @@
 """What `structure` returns, and how it shows itself."""
 
+from collections.abc import Iterator
+from npnsym.theorem.bounds import MEANINGS
 from dataclasses import dataclass
 from textwrap import wrap
 from typing import Any
@@ -8,7 +10,8 @@ import numpy as np
 import sympy as sp
 
 from npnsym.display import plots
-from npnsym.display.printer import latex, number, text
+from npnsym.display.names import text
+from npnsym.display.printer import latex, number
 from npnsym.errors import InputError, brief
 
 _LARGEST_SHOWN = 10
@@ -35,6 +38,7 @@ class Structure:
     delta: Any
     epsilon: Any
     errors: dict[str, float]
+    bounds: dict[str, float]
     failed_hypotheses: tuple[str, ...]
     weakest_edge: Any
     strongest_non_edge: Any
@@ -60,6 +64,14 @@ class Structure:
             lines.append(f"The weakest edge is {edge:.4g}, and the strongest non-edge {other:.4g}.")
         return lines
 
+    def _lemmas(self) -> Iterator[str]:
+        """What each says, with its measured error and its bound."""
+        if self.errors:
+            yield "Below, B is X's precision less I, delta its norm, and epsilon is delta/(1 - delta)."
+        for name, error in self.errors.items():
+            bound = f"the bound is {self.bounds[name]:.3g}" if name in self.bounds else "no bound applies"
+            yield f"{name}: {MEANINGS[name]}. The error is {error:.3g}, and {bound}."
+
     def __repr__(self) -> str:
         failed = f"failed_hypotheses={len(self.failed_hypotheses)}"
         return f"Structure(recoverable={self.recoverable}, order={self.order}, {failed})"
@@ -72,12 +84,11 @@ class Structure:
             "epsilon": self.epsilon,
         }
         constants = (f"{name} = {brief(v)}" for name, v in named.items() if v is not None)
-        errors = (f"{name}: error {value:.3g}" for name, value in self.errors.items())
-        return "\n".join([*self._verdicts(), *constants, *errors])
+        return "\n".join([*self._verdicts(), *constants, *self._lemmas()])
 
     def latex(self) -> str:
         """The verdict, the constants and the errors; and the matrices, up to 10 x 10."""
-        rows = [f"&{text(line)}" for verdict in self._verdicts() for line in wrap(verdict, 72)]
+        rows = [f"&{text(line)}" for verdict in self._verdicts() for line in wrap(verdict, 64)]
         named = {
             r"\kappa": self.kappa,
             r"\lambda": self.lam,
@@ -89,10 +100,7 @@ class Structure:
             for name, v in named.items()
             if v is not None and not hasattr(v, "tolist") and not hasattr(v, "columns")
         ]
-        rows += [
-            rf"&{text(f'{name}: error ')}{number(f'{value:.2e}')}"
-            for name, value in self.errors.items()
-        ]
+        rows += [f"&{text(line)}" for lemma in self._lemmas() for line in wrap(lemma, 64)]
         if self.errors and len(self._floats("precision")) <= _LARGEST_SHOWN:
             shown = {name: symbol for name, (symbol, _) in _PANELS.items()}
             shown["predicted_precision"] = rf"\hat\Gamma_\pi^{{({self.order})}}"

@@ -4,7 +4,8 @@ The numerical side is given f, g and the entries of the law. It is told nothing 
 concluded: not that a value is 0, nor a symmetry, nor the correlation.
 """
 
-from collections.abc import Iterator
+from npnsym.verify.comparison import Comparison
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -30,9 +31,9 @@ from npnsym.precise.outcome import Method, Outcome
 from npnsym.special.names import SPECIAL
 from npnsym.symbolic.moments import closed_form
 from npnsym.symbolic.unevaluated.moment import is_closed_form
-from npnsym.verify.formulas import read_formula, rounded_number
-from npnsym.verify.options import read_options, read_problem, read_quantity
-from npnsym.verify.points import ORDINARY, WIDE, Point, Points, Target
+from npnsym.verify.formulas import Claim, read_formula, rounded_number
+from npnsym.verify.options import read_options, read_problem, read_quantity, require_meaning
+from npnsym.verify.points import ORDINARY, WIDE, Point, Points, Regime
 from npnsym.verify.report import Check, Status, Trial
 from npnsym.verify.trials import Checker
 
@@ -72,31 +73,36 @@ def check(
     asked = asked or (None if formula is None else Quantity.TAU)
     if options.method is Method.CLOSED and formula is None:
         raise InputError("method='closed' would check a formula against itself. Choose another.")
-    if asked and asked.is_constant and not (cov is None and mean is None):
-        raise InputError(
-            f"cov and mean have no meaning for {asked}, which is taken at a standard normal. "
-            "Leave them out, or ask for the variance or tau."
-        )
-    if asked and not asked.takes_g and g is not None:
-        raise InputError(f"g has no meaning for {asked}, which is of f alone. Leave it out.")
+    if asked:
+        require_meaning(asked, g, cov, mean)
     if mean is None and formula is not None and _mentions_means(formula):
         mean = [symbols.mu_i, symbols.mu_j]
     problem = read_problem(f, g, cov, mean, asked)
-    trials: list[Trial] = []
+    trials, comparison = list[Trial](), None
     for own in [asked] if asked else [Quantity.TAU, Quantity.KAPPA, Quantity.LAM]:
         part = problem.restricted(own)
         try:
-            expr = closed_form(own, part) if formula is None else _read_formula(formula, own, part)
-            trials += _PairChecker(
-                expr, options, rounded_number(formula), own, part
-            ).until_failure()
+            if formula is None:
+                expr = closed_form(own, part)
+            else:
+                written, expr = _read_formula(formula, own, part)
+                comparison = _compared(written, own, part)
+            checker = _PairChecker(expr, options, rounded_number(formula), comparison, own, part)
+            trials += checker.until_failure()
             if trials[-1].status == Status.FAILED:
                 break
         except DivergenceError:
             # tau may exist at the given variances where kappa and lambda, at 1, do not.
             if not trials or asked:
                 raise
-    return Check(trials, options.dps)
+    difference = comparison and comparison.difference
+    return Check(trials, options.dps, None if difference is None else problem.restore(difference))
+
+
+def _compared(formula: sp.Expr, quantity: Quantity, problem: Problem) -> Comparison | None:
+    with suppress(InputError):  # the numbers can do without a closed form
+        return Comparison.of(formula, closed_form(quantity, problem), problem.gaussian.as_vector())
+    return None
 
 
 def _mentions_means(formula: Any) -> bool:
@@ -112,7 +118,7 @@ def _entries(quantity: Quantity, problem: Problem) -> Point:
     return {} if quantity.is_constant else {symbols.sigma_ii: law.var_i, symbols.mu_i: law.mean_i}
 
 
-def _read_formula(formula: Any, quantity: Quantity, problem: Problem) -> sp.Expr:
+def _read_formula(formula: Any, quantity: Quantity, problem: Problem) -> Claim:
     meanings = {symbol.name: entry for symbol, entry in _entries(quantity, problem).items()}
     meanings |= {"rho": problem.gaussian.rho} if quantity.is_of_pair else {}
     meanings |= {symbol.name: symbol for symbol in problem.free_symbols}
@@ -124,10 +130,10 @@ class _PairChecker(Checker):
     quantity: Quantity
     problem: Problem
 
-    def _targets(self) -> Iterator[Target]:
+    def _points(self) -> tuple[Points, Sequence[Regime]]:
         functions = [f.expr for f in (self.problem.f, self.problem.g) if f.parameters]
         points = Points(self.problem.gaussian.as_vector(), self.problem.free_symbols, functions)
-        return points.targets(self.formula, ORDINARY + WIDE)
+        return points, ORDINARY + WIDE
 
     def _at(self, point: Point) -> Problem:
         there = self.problem.at(point)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import sympy as sp
 
@@ -18,9 +18,16 @@ from npnsym.symbolic.unevaluated.moment import Body, Moment
 _LEAST_FLOAT_DIGITS = 10  # a decimal with this many was rounded, not meant
 
 
+class Claim(NamedTuple):
+    """A caller's formula as it was written, and in a form that the backend can evaluate."""
+
+    written: sp.Expr
+    evaluable: sp.Expr
+
+
 def read_formula(
     formula: Any, meanings: Mapping[str, sp.Expr], quantity: str, normal: Normal = STANDARD
-) -> sp.Expr:
+) -> Claim:
     """With each name given its meaning. An integral over the line is taken against `normal`."""
     own = {name: value for name, value in meanings.items() if getattr(value, "name", "") == name}
     expr = read_expression(formula, SPECIAL | own, "formula")
@@ -30,10 +37,11 @@ def read_formula(
             f"here. It may use {brief(', '.join(meanings), 200) or 'no symbol'}."
         )
     expr = expr.replace(lambda part: isinstance(part, sp.Sum), lambda total: total.doit())
-    expr = expr.replace(
+    evaluable = expr.replace(
         lambda part: isinstance(part, sp.Integral), partial(_as_expectation, normal)
     )
-    return expr.xreplace({symbol: meanings[symbol.name] for symbol in expr.free_symbols})
+    meant = {symbol: meanings[symbol.name] for symbol in expr.free_symbols}
+    return Claim(expr.xreplace(meant), evaluable.xreplace(meant))
 
 
 def _as_expectation(normal: Normal, integral: sp.Integral) -> sp.Expr:

@@ -1,6 +1,8 @@
 """Digits of E h for a Gaussian vector, and a formula for it against numbers found without it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from npnsym.verify.comparison import Comparison
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +13,7 @@ from npnsym.analysis.precision import good_bits, to_mpf, to_text
 from npnsym.analysis.problem import require_numbers
 from npnsym.analysis.transform import as_plain_function
 from npnsym.digits.formula import value_of
-from npnsym.errors import PrecisionError
+from npnsym.errors import InputError, PrecisionError
 from npnsym.inputs.laws import MultiNormal
 from npnsym.precise.joint import beyond_floats, joint_mean, products
 from npnsym.precise.outcome import Method, Outcome
@@ -23,7 +25,7 @@ from npnsym.symbols import x
 from npnsym.verify.evaluation import Estimate
 from npnsym.verify.formulas import read_formula, rounded_number
 from npnsym.verify.options import read_options
-from npnsym.verify.points import ORDINARY, WEAK, WIDE, Point, Points, Regime, Target
+from npnsym.verify.points import ORDINARY, WEAK, WIDE, Point, Points, Regime
 from npnsym.verify.report import Check, Status, Trial
 from npnsym.verify.trials import Checker
 
@@ -61,12 +63,14 @@ def estimate(law: MultiNormal, h: sp.Expr, dps: Any) -> Estimate:
 def checked(
     law: MultiNormal, h: sp.Expr, callers: Mapping[sp.Symbol, sp.Symbol], formula: Any, dps: Any
 ) -> Check:
-    h = as_plain_function(h)
+    h, comparison = as_plain_function(h), None
     if formula is None:
         expr, law = vector.expectation(law, h), law.seen_by(h)
     else:
         own = {s.name: s for s in (law.free_symbols | h.free_symbols) - set(law.variables)}
-        expr = read_formula(formula, own, "E h")
+        written, expr = read_formula(formula, own, "E h")
+        with suppress(InputError):  # the numbers can do without a closed form
+            comparison = Comparison.of(written, vector.expectation(law, h), law)
         law = (
             law
             if expr.free_symbols - law.seen_by(h).free_symbols - h.free_symbols
@@ -76,8 +80,10 @@ def checked(
 
     def run(digits: Any, regimes: Sequence[Regime]) -> Check:
         options = read_options(digits, "auto", None)
-        checker = _JointChecker(expr, options, rounded_number(formula), law, h, callers, regimes)
-        return Check(checker.until_failure(), options.dps)
+        checker = _JointChecker(expr, options, rounded_number(formula), comparison, law, h, callers, regimes)
+        difference = comparison and comparison.difference
+        shown = None if difference is None else difference.xreplace(callers)
+        return Check(checker.until_failure(), options.dps, shown)
 
     # Each integral in three or four dimensions takes a while.
     wide = ORDINARY + WIDE if size < 3 else (*ORDINARY[:2], ORDINARY[-1])
@@ -103,9 +109,9 @@ class _JointChecker(Checker):
     callers: Mapping[sp.Symbol, sp.Symbol]
     regimes: Sequence[Regime]
 
-    def _targets(self) -> Iterator[Target]:
+    def _points(self) -> tuple[Points, Sequence[Regime]]:
         parameters = self.h.free_symbols - set(self.law.variables)
-        return Points(self.law, parameters, [self.h]).targets(self.formula, self.regimes)
+        return Points(self.law, parameters, [self.h]), self.regimes
 
     def _at(self, point: Point) -> tuple[sp.Expr, MultiNormal]:
         return self.h.xreplace(point), validated_vector(self.law.at(point))

@@ -30,6 +30,16 @@ def read_quantity(quantity: Any) -> Quantity:
     return Quantity(one_of("lam" if quantity == "lambda" else quantity, (*Quantity,), "quantity"))
 
 
+def require_meaning(quantity: Quantity, g: Any, cov: Any, mean: Any) -> None:
+    if quantity.is_constant and not (cov is None and mean is None):
+        raise InputError(
+            f"cov and mean have no meaning for {quantity}, which is taken at a standard normal. "
+            "Leave them out, or ask for the variance or tau."
+        )
+    if not quantity.takes_g and g is not None:
+        raise InputError(f"g has no meaning for {quantity}, which is of f alone. Leave it out.")
+
+
 def read_problem(f: Any, g: Any, cov: Any, mean: Any, quantity: Quantity | None) -> Problem:
     """A quantity of one variable also takes one variance and one mean."""
     if quantity is not None and not quantity.is_of_pair:

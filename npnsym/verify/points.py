@@ -104,6 +104,26 @@ class Points:
             for place in self._other_branches(switches, places):
                 yield Target(iter([self._point(place, 15)]), required)
 
+    def far_and_wide(self, expr: sp.Expr) -> Iterator[Point]:
+        """Where a small `expr` may show: at the ends of each symbol's range, and where a sum in it is 0."""
+        places = [self._place(index, regime) for index, regime in enumerate(ORDINARY + WIDE)]
+        sums = [u for u in sp.ordered(expr.atoms(sp.Add)) if len(u.args) < 4 and u != expr][:_MOST_BRANCHES // 3]
+        start = places[0]
+
+        def signs(symbol: sp.Symbol, value: float) -> tuple[int, ...]:
+            point = self._point({**start, symbol: value}, 15)
+            return tuple(_rough(u, point) > 0 for u in sums if u.has(symbol))
+
+        for symbol in self._symbols:
+            line = self._line(symbol)
+            zeros = _crossings(partial(signs, symbol), line[::4]) if sp.Tuple(*sums).has(symbol) else []
+            places += [{**start, symbol: value} for value in (*zeros, *line[::6], line[-1])]
+        variances = [{**start, **dict.fromkeys(self._variances, size)} for size in _SIZES[::6]]
+        return (self._point(place, 15) for place in places + variances)
+
+    def _line(self, symbol: sp.Symbol) -> list[float]:
+        return _CORRELATIONS if symbol in self._links else _SIZES if symbol.is_positive else _LINE
+
     def _switches(self, expr: sp.Expr) -> list[sp.Expr]:
         return [u for u in _switches(expr) if u.free_symbols <= set(self._symbols)]
 
@@ -190,13 +210,7 @@ class Points:
         while pending and found < _MOST_BRANCHES:
             start = pending.pop(0)
             for symbol in self._symbols:
-                line = (
-                    _CORRELATIONS
-                    if symbol in self._links
-                    else _SIZES
-                    if symbol.is_positive
-                    else _LINE
-                )
+                line = self._line(symbol)
                 crossings = _crossings(partial(along, start, symbol), line)
                 for value in _between(crossings, line):
                     if (branch := signs(place := {**start, symbol: value})) not in seen:

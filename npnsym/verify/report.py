@@ -1,5 +1,8 @@
 """What `check` returns, and how it shows itself."""
 
+from npnsym.display.layout import LINE, Chain, chain_lines
+from npnsym.display.plain import plain
+from npnsym.symbolic.algebra.writing import size
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -12,7 +15,8 @@ import sympy as sp
 from mpmath import libmp
 
 from npnsym.display import plots, tables
-from npnsym.display.printer import latex, number, text
+from npnsym.display.names import text
+from npnsym.display.printer import latex, number
 from npnsym.errors import brief
 from npnsym.verify.points import Point
 
@@ -25,9 +29,13 @@ _TEX = {
     "variance": r"\tau_{ii}",
     "mean": r"\mathbb{E}[h]",
 }
+_WORDS = {"tau": "τ", "kappa": "κ", "lam": "λ"}
 Raw = tuple[int, Any, int, int]  # inside an mpf, whose own arithmetic would use `mp.dps`
 _HEADER = ("method", "order", "partial sum", "error", "digits")
 _SHOWN_DIGITS = 17
+_LONGEST_DIFFERENCE = 40  # operations
+_PROVED = "Algebra proves it equal to the derived formula."
+_DIFFERENCE = "This formula less the derived one is"
 _LONGEST_HEADING = 100  # characters of LaTeX that fit on a line
 
 
@@ -64,10 +72,25 @@ class Trial(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Check:
-    """A formula beside numbers found without it. True when it passed."""
+    """A formula beside numbers found without it. True when it passed.
+
+    `difference` is what algebra leaves of a caller's formula less ours.
+    """
 
     trials: Sequence[Trial]
     dps: int
+    difference: sp.Expr | None = None
+
+    @property
+    def proved(self) -> bool:
+        """Whether algebra showed the caller's formula equal to ours, for all valid values."""
+        return self.difference == 0 and self.status != Status.FAILED
+
+    @property
+    def _remainder(self) -> sp.Expr | None:
+        """A difference that is short enough to help."""
+        is_short = self.difference is not None and size(self.difference) <= _LONGEST_DIFFERENCE
+        return self.difference if is_short and self.difference != 0 else None
 
     @property
     def status(self) -> str:
@@ -155,6 +178,7 @@ class Check:
 
     def __repr__(self) -> str:
         where = f", counterexample={self.counterexample}" if self.counterexample else ""
+        where += ", proved=True" * self.proved
         return f"Check({self.status}, digits={self.digits}{brief(where, 200)}{self._reason(', ')})"
 
     def _reason(self, lead: str) -> str:
@@ -170,9 +194,12 @@ class Check:
             )
             verdict = "" if trial.status == "passed" else f"  <- {trial.status}"
             value = f": {trial.note}" if trial.value is None else f": {self._expected(trial)}"
-            sections.append((f"{trial.quantity}{point and ' at '}{point}{value}{verdict}", rows))
+            sections.append((f"{_WORDS.get(trial.quantity, trial.quantity)}{point and ' at '}{point}{value}{verdict}", rows))
         verdict = f"{self.status}: {self._score()}{self._reason('; ')}"
-        return f"{tables.as_text(_HEADER, sections)}\n{verdict}"
+        algebra = f"{_PROVED}\n" if self.proved else ""
+        if self._remainder is not None:
+            algebra = f"{_DIFFERENCE} {plain(latex(self._remainder))}\n"
+        return f"{tables.as_text(_HEADER, sections)}\n{algebra}{verdict}"
 
     def _score(self) -> str:
         return f"{self.digits} of {self.dps} digits agree"
@@ -181,16 +208,20 @@ class Check:
         """The table that a notebook shows."""
         sections = []
         for trial, rows in self._sections():
-            point = r",\ ".join(
+            point = r",\;".join(
                 f"{latex(symbol)} = {_inline(value)}" for symbol, value in trial.point.items()
             )
             verdict = "" if trial.status == "passed" else rf"\quad \textbf{{{trial.status}}}"
             value = "" if trial.value is None else f" = {number(self._expected(trial))}"
             gap = r" \\ &\qquad " if len(value + point + verdict) > _LONGEST_HEADING else r" \quad "
-            heading = rf"{_TEX[trial.quantity]}{value}{gap}{point and f'({point})'}{verdict}"
+            heading = rf"{_TEX.get(trial.quantity) or text(trial.quantity)}{value}{gap}{point and f'({point})'}{verdict}"
             sections.append((heading, [[rf"\text{{{r[0]}}}", *map(number, r[1:])] for r in rows]))
         caption = rf"\textbf{{{self.status}}}\text{{: {self._score()}}}"
         caption += text(brief(self._reason("; "), 70)) if self._reason("") else ""
+        rows = [text(_PROVED)] if self.proved else []
+        if self._remainder is not None:
+            rows = [text(_DIFFERENCE), *chain_lines(Chain([self._remainder]), LINE)]
+        caption = r" \\ &".join([caption, *rows])
         return tables.as_latex(caption, _HEADER, sections)
 
     def _repr_latex_(self) -> str:
@@ -204,7 +235,7 @@ class Check:
                 orders, values = zip(*self._changes(trial))
                 cov = next((v for s, v in trial.point.items() if s.name == "sigma_ij"), None)
                 where = "" if cov is None else rf", $\sigma_{{ij}}$ = {float(cov):.3g}"
-                name = "lambda" if trial.quantity == "lam" else trial.quantity
+                name = _WORDS.get(trial.quantity, trial.quantity)
                 label = f"{name}{where} ({trial.method})"
                 digits = [self._agreement(trial, value)[1] for value in values]
                 curves.append((label, [k for k in orders if k is not None], digits))

@@ -1,6 +1,7 @@
 """A formula tried at one point after another, against numbers that were found without it."""
 
-from collections.abc import Iterator
+from npnsym.verify.comparison import Comparison
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -23,7 +24,7 @@ from npnsym.errors import DivergenceError, InputError, NpnsymError, PrecisionErr
 from npnsym.precise.outcome import Outcome
 from npnsym.symbolic.unevaluated.joint import Estimated
 from npnsym.verify.formulas import digits_in
-from npnsym.verify.points import Point, Target
+from npnsym.verify.points import Point, Points, Regime, Target
 from npnsym.verify.report import Status, Trial
 
 _GUARD_BITS = 12
@@ -37,9 +38,16 @@ class Checker:
     formula: sp.Expr
     options: Options
     rounded: str | None
+    comparison: Comparison | None
+
+    def _points(self) -> tuple[Points, Sequence[Regime]]:
+        raise NotImplementedError
 
     def _targets(self) -> Iterator[Target]:
-        raise NotImplementedError
+        points, regimes = self._points()
+        yield from points.targets(self.formula, regimes)
+        if self.comparison:
+            yield from self.comparison.suspects(points, self.options.bits)
 
     def _at(self, point: Point) -> Any:
         """The problem with numbers for its symbols."""

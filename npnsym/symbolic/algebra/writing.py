@@ -1,9 +1,9 @@
 """Ratios and products as short SymPy expressions."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache, reduce
-from math import gcd
+from math import gcd, prod
 from typing import NamedTuple
 
 import sympy as sp
@@ -23,6 +23,15 @@ class Monomial(NamedTuple):
 
     number: sp.Rational
     powers: dict[sp.Expr, sp.Rational]
+
+    def times(self, other: "Monomial") -> "Monomial":
+        """Whole powers of an integer go into the number."""
+        number, powers = self.number * other.number, dict(self.powers)
+        for base, n in other.powers.items():
+            powers[base] = n = powers.get(base, 0) + n
+            if base.is_Integer and not 0 <= n < 1:
+                number, powers[base] = number * base ** (n // 1), n % 1
+        return Monomial(number, {base: n for base, n in powers.items() if n})
 
     def as_expr(self) -> sp.Expr:
         exponent = sp.Add(*(b.args[0] * n for b, n in self.powers.items() if isinstance(b, sp.exp)))
@@ -100,6 +109,8 @@ class Writer:
     def __init__(self, field: Field, cov: Sequence[Sequence[sp.Expr]]) -> None:
         self.field = field
         self._gram = {}
+        is_linked = len(cov) == 2 and cov[0][1] in field.generators
+        self._link = field.generators.index(cov[0][1]) if is_linked else None
         if len(cov) == 2:
             variances = cov[0][0] * cov[1][1]
             self._gram[variances - cov[0][1] ** 2] = cov[0][1], variances
@@ -117,10 +128,25 @@ class Writer:
                 for powers, weight in poly.terms()
             ]
             nested = 2 < len(terms) <= _MOST_NESTED_TERMS
-            self._polynomials[key] = (
-                collect(terms, 1) if nested else sp.Add(*(t.as_expr() for t in terms))
-            )
+            plain = collect(terms, 1) if nested else sp.Add(*(t.as_expr() for t in terms))
+            shorter = self._with_determinant(poly) if nested and self._link is not None else []
+            self._polynomials[key] = min([*shorter, plain], key=size)
         return self._polynomials[key]
+
+    def _with_determinant(self, poly: fmpq_mpoly) -> Iterator[sp.Expr]:
+        """As (1 + a)(1 + b) - c^2, and not its five terms; or as a multiple of that, and a rest."""
+        field, apart = self.field, poly.subs({self._link: 0})
+        if len(poly - apart) == 1 and 3 < len(poly) <= _MOST_FACTORED_TERMS:
+            content, factors = apart.factor()
+            signs = [-1 if factor.coeffs()[-1] < 0 else 1 for factor, _ in factors]
+            sums = (field.as_expr(f * sign) ** int(n) for (f, n), sign in zip(factors, signs))
+            number = to_sympy(content) * prod(sign**n for (_, n), sign in zip(factors, signs))
+            yield sp.Mul(number, *sums) + field.as_expr(poly - apart)
+        for factor in field.factors[len(field.generators) :]:
+            if 3 < len(factor) < len(poly) and factor.degrees()[self._link]:
+                quotient, rest = divmod(poly, factor)
+                if quotient and len(quotient) + len(rest) < len(poly) / 2:
+                    yield field.as_expr(quotient) * self.polynomial(factor) + field.as_expr(rest)
 
     def _factored(self, poly: fmpq_mpoly) -> sp.Expr:
         """Parameters and means often leave a small square, such as (1 - a)^2."""
@@ -156,7 +182,11 @@ class Writer:
             base, power = factor.args if factor.is_Pow and factor.exp.is_Rational else (factor, 1)
             powers[base] += power
         number = to_sympy(-content if negative else content) * scale
-        return Monomial(number, {base: n for base, n in powers.items() if n})
+        whole = Monomial(number, {})
+        for base, n in powers.items():  # a weight such as sqrt(2) is a generator of its own
+            is_root = base.is_Pow and base.exp.is_Rational and base.base.is_positive
+            whole = whole.times(Monomial(sp.S.One, {base.base: base.exp * n} if is_root else {base: n}))
+        return whole
 
     def ratio(self, value: Ratio, factor: Product | None = None) -> sp.Expr:
         """`value`, times a `factor` that has no exponential."""

@@ -47,7 +47,6 @@ _MOST_PRODUCTS = 5000  # of kernels. A longer formula is of less use than the mo
 class Terms(Rule):
     """The real part of a weighted sum of the terms' means."""
 
-    title = "Term by term"
     coefficients: tuple[Ratio, ...]
     total: Sum
     solver: "_Solver"
@@ -69,7 +68,7 @@ class Terms(Rule):
 
 @dataclass(frozen=True, eq=False)
 class LessMeans(Rule):
-    title = "The covariance is the product's mean, less the product of the means"
+    """The covariance is the product's mean, less the product of the means."""
 
     def combined(self, values: Sequence[sp.Expr]) -> sp.Expr:
         joint, first, second = values
@@ -104,10 +103,14 @@ def gated_family(goal: Goal) -> Rule | None:
         return None
     solver = _solver(goal._replace(factors=tuple(Factor(*f[:2]) for f in goal.factors)))
     solver.field.work = 0
+    shifted = goal._replace(centred=False)
+    if means and len(joint) > 1:
+        shifted = shifted.of(*(f.expr - _constant(f, goal.law) for f in goal.factors))
+    goals = [shifted, *map(shifted.only, range(len(means)))]
     try:
         rules = [
-            solver.mean(own._replace(centred=False), forms, conditions or ())
-            for own, forms, conditions in zip([goal, *alone], [joint, *means], needs)
+            solver.mean(own, forms, conditions or ())
+            for own, forms, conditions in zip(goals, [joint, *means], needs)
         ]
     except Outside:
         return None
@@ -153,6 +156,11 @@ def _form(factor: Factor, law: MultiNormal) -> Form | None:
         ): {placed(n, 0): weight for n, weight in poly.items()}
         for kernel, poly in form.items()
     }
+
+
+def _constant(factor: Factor, law: MultiNormal) -> sp.Expr:
+    plain = (_form(factor, law) or {}).get(PLAIN, {})
+    return plain.get((0,) * len(law.variables), sp.S.Zero)
 
 
 def _without_constant(form: Form) -> Form:

@@ -42,7 +42,6 @@ class Hermite(sp.Function):
 class Pattern(Rule):
     """`general` holds from the order `start`. The children are the orders below, and the mean."""
 
-    title = "Every derivative at once"
     general: sp.Expr
     start: int
 

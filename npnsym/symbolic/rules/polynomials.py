@@ -16,7 +16,7 @@ from npnsym.symbolic.parts import Kind, only
 
 @dataclass(frozen=True, eq=False)
 class Pairings(Rule):
-    title = "Isserlis' theorem counts the pairings"
+    """Isserlis' theorem counts the pairings."""
 
     def combined(self, values: Sequence[sp.Expr]) -> sp.Expr:
         (factor,), normal = self.goal.factors, self.goal.normal

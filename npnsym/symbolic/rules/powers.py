@@ -24,7 +24,8 @@ _HALF = sp.S.Half
 
 @dataclass(frozen=True, eq=False)
 class Hypergeometric(Rule):
-    title = "Powers give a hypergeometric function"
+    """Powers give a hypergeometric function."""
+
     forms: Sequence[PowerForm]
     result: Callable[[], sp.Expr]
 
@@ -156,10 +157,18 @@ def _pair(first: Power, second: Power, gaussian: NormalPair, centred: bool) -> s
     )
 
 
+class hyper(sp.hyper):
+    """Kummer's function. At a variance of 0 SymPy's own stays finite, and 0 times it is 0."""
+
+    @classmethod
+    def eval(cls, upper: sp.Tuple, lower: sp.Tuple, z: sp.Expr) -> sp.Expr | None:
+        return sp.nan if z.has(sp.zoo, sp.nan) else None
+
+
 def _hypergeometric(upper: list[sp.Expr], lower: list[sp.Expr], z: sp.Expr) -> sp.Expr:
     ends = [-a for a in map(sp.S, upper) if a.is_Integer and a <= 0]
     if not ends:
-        return sp.hyper(upper, lower, z)
+        return (sp.hyper if len(upper) > 1 else hyper)(upper, lower, z)
     return sp.Add(
         *(
             sp.Mul(*(sp.rf(a, n) for a in upper), *(1 / sp.rf(b, n) for b in lower))

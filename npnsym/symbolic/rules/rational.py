@@ -24,11 +24,12 @@ from npnsym.symbols import x
 
 @dataclass(frozen=True, eq=False)
 class PartialFractions(Rule):
-    title = "Partial fractions, each of which gives erfc"
+    """Partial fractions, each of which gives erfc."""
+
     form: RationalForm
 
     def requires(self) -> Sequence[sp.Basic]:
-        return [pole.height_squared > 0 for pole in self.form.poles]
+        return [sp.Mul(*sp.fraction(pole.height_squared)) > 0 for pole in self.form.poles]
 
     def combined(self, values: Sequence[sp.Expr]) -> sp.Expr:
         normal, k = self.goal.normal, int(self.goal.factors[0].order)

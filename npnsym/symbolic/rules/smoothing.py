@@ -30,12 +30,13 @@ class _ProductGoal(NamedTuple):
         written = self.orthant.integrator.written
         polys = ({n: written(weight) for n, weight in poly.items()} for poly in self.polynomials)
         factors = (polynomial_expr(poly, self.law.variables) for poly in polys)
-        return sp.Mul(*factors, self.orthant.goal.integrand)
+        return sp.Mul(*factors, self.orthant.goal.kernel.as_expr(self.law.variables))
 
 
 @dataclass(frozen=True, eq=False)
 class TiltedMehler(Rule):
-    title = "Mehler's series, which ends for a polynomial"
+    """Mehler's series, which ends for a polynomial."""
+
     goal: _ProductGoal
     series: Complex
 

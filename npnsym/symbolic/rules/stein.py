@@ -41,12 +41,6 @@ class TermGoal(NamedTuple):
     given: Gates
     law: MultiNormal
 
-    @property
-    def integrand(self) -> sp.Expr:
-        variables = self.law.variables
-        slopes = (gate.slope_expr(variables) for gate in self.given)
-        return sp.Mul(*map(pow, variables, self.powers), self.kernel.as_expr(variables), *slopes)
-
 
 @dataclass(frozen=True, eq=False)
 class TermRule(Rule):
@@ -62,7 +56,6 @@ class TermRule(Rule):
 class Stein(TermRule):
     """On the first variable that has a power, under the conditioned and tilted law."""
 
-    title = "Stein's rule lowers a power"
     children: tuple[TermRule, ...]
     coefficients: tuple[Ratio, ...]
 
@@ -86,12 +79,6 @@ def weighted(coefficients: Sequence[Ratio], rules: Sequence[TermRule]) -> dict["
 @dataclass(frozen=True, eq=False)
 class Orthant(TermRule):
     """With no powers: a density at the thresholds, the weight of the tilt, and a probability."""
-
-    @property
-    def title(self) -> str:  # type: ignore[override]
-        if self.goal.kernel.exponent:
-            return "Tilt: an exponential moves into the Gaussian"
-        return "Orthant: gates leave a probability"
 
     @cached_property
     def weights(self) -> dict["Orthant", Ratio]:
@@ -122,7 +109,11 @@ class Orthant(TermRule):
         writer = self.integrator.writer
         size = writer.ratio(writer.field.one, self.size) * sp.exp(writer.ratio(self.size.exponent))
         real, imaginary = self.probability
-        value = size * sp.exp(sp.I * self.tilt.angle(writer)) * (real + sp.I * imaginary)
+        probability = real + sp.I * imaginary
+        if isinstance(real, ReNormalCDF):
+            u, w, v = real.args
+            probability = NormalCDF(u + sp.I * w * imaginary.as_coeff_Mul()[0], v)
+        value = size * sp.exp(sp.I * self.tilt.angle(writer)) * probability
         return value.xreplace(self.integrator.entries)
 
 

@@ -39,11 +39,11 @@ class _Settled(Rule):
 
 
 class Symmetric(_Settled):
-    title = "An odd function has mean 0"
+    """An odd function has mean 0."""
 
 
 class Unevaluated(_Settled):
-    title = "No closed form is known"
+    """No closed form is known."""
 
     @property
     def is_proved(self) -> bool:

@@ -1,5 +1,7 @@
 """The unevaluated covariance of a pair."""
 
+from npnsym.special.sums import fresh_index
+from npnsym.inputs.forms import is_abstract
 from typing import Any
 
 import sympy as sp
@@ -79,6 +81,21 @@ class Covariance(Moment):
             raised(0, 1),
         )
         return inside + sp.Add(*(entry.diff(symbol) * s for entry, s in zip(gaussian, slopes)))
+
+    def _eval_rewrite_as_Sum(self, *_: sp.Basic, **__: Any) -> sp.Expr | None:
+        """For an undefined f, the paper's equation (8), less the product of the means."""
+        from npnsym.symbolic.closed_forms import gaussian_moment
+
+        (f, g, *orders), law = self.args[:4], self._gaussian
+        if orders != [0, 0] or not is_abstract(f.args[0] * g.args[0]):
+            return None
+        means = self._means(0).rewrite(sp.Sum)
+        if law == NormalPair.twice(law.first):
+            return Expectation(Body(f.args[0] * g.args[0]), sp.S.Zero, *law.first).rewrite(sp.Sum) - means
+        p, q = (fresh_index(letter, self) for letter in "pq")
+        weight = f.taylor(p, law.mean_i) * g.taylor(q, law.mean_j) / (sp.factorial(p) * sp.factorial(q))
+        moment = gaussian_moment(p, q, cov=law.as_vector().cov)
+        return sp.Sum(weight * moment, (q, 0, sp.oo), (p, 0, sp.oo)) - means
 
     def doit(self, **hints: Any) -> sp.Expr:
         """Derive it again, as after a function or a parameter is substituted."""

@@ -1,5 +1,6 @@
 """The unevaluated mean of a derivative of f."""
 
+from npnsym.special.sums import fresh_index
 from typing import Any
 
 import sympy as sp
@@ -46,6 +47,14 @@ class Expectation(Moment):
             return None if k.has(symbol) else Slope.of(self, symbol)
         by_mean, by_var = (Expectation(body, k + n, var, mean) for n in (1, 2))
         return inside + mean.diff(symbol) * by_mean + var.diff(symbol) * by_var / 2
+
+    def _eval_rewrite_as_Sum(self, *_: sp.Basic, **__: Any) -> sp.Expr | None:
+        """For an undefined f, the paper's equations (5) and (6)."""
+        body, k, var, mean = self.args
+        if not is_abstract(body.args[0]):
+            return None
+        u = fresh_index("u", self)
+        return sp.Sum(body.taylor(2 * u + k, mean) * (var / 2) ** u / sp.factorial(u), (u, 0, sp.oo))
 
     def doit(self, **hints: Any) -> sp.Expr:
         """Derive it again, as after a function or a parameter is substituted."""

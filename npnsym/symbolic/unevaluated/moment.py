@@ -59,6 +59,10 @@ class Body(sp.Basic):
         ordinary = has_ordinary_derivative(self.args[0].xreplace({BOUND: x}), symbol)
         return Body(self.args[0].diff(symbol)) if ordinary else None
 
+    def taylor(self, order: sp.Expr, point: sp.Expr) -> sp.Expr:
+        """Its derivative at a point, unevaluated."""
+        return sp.Subs(self.shown(order, x), x, point)
+
     def _latex(self, printer: Any) -> str:
         return str(printer._print(self.args[0]))
 

@@ -1,0 +1,1 @@
+"""Worked derivations: the steps by either route, how they are shown, and their check."""

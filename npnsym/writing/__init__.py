@@ -1,0 +1,1 @@
+"""Formulas as a person writes them: with abbreviations, a common scale, and symmetry said once."""
