@@ -2,11 +2,8 @@
 
 from pathlib import Path
 
-import sympy as sp
-
 import npnsym as ns
-from npnsym.display.layout import aligned
-from npnsym.display.printer import Notation, latex
+from npnsym.display.printer import latex
 
 PAGE = Path(__file__).with_name("closed-forms.md")
 SHORT = [
@@ -42,11 +39,9 @@ def page():
     lines += ["\n## Two functions\n", "| f | g | tau |", "|---|---|---|"]
     lines += [row(pair, [ns.tau(*map(read, pair))]) for pair in PAIRS]
     for f in LONG:
-        named = {r"\tau_{ij}": ns.tau, r"\kappa": ns.kappa, r"\lambda": ns.lam}
-        block = aligned(
-            ("", sp.Eq(Notation(n, n), form(read(f)), evaluate=False)) for n, form in named.items()
-        )
-        lines.append(f"\n## `{f}`\n\n```math\n{block}\n```")
+        lines.append(f"\n## `{f}`")
+        for name, form in {"tau": ns.tau, "kappa": ns.kappa, "lambda": ns.lam}.items():
+            lines.append(f"\n{name} is\n\n```math\n{ns.latex(form(read(f)))}\n```")
     return "\n".join(lines) + "\n"
 
 

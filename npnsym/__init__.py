@@ -37,7 +37,7 @@ _HOMES = {
     "special.parts": "ImBivariateNormalCDF ImNormalCDF ReBivariateNormalCDF ReNormalCDF",
     "symbolic.closed_forms": "F G expectation expected_derivative gaussian_moment kappa lam "
     "product_moment tau tau_series variance",
-    "derivation.calls": "derive",
+    "derivation.pair": "derive",
     "derivation.worked": "Derivation",
     "symbolic.unevaluated.moment": "is_closed_form",
     "symbols": "mu_i mu_j rho sigma_ii sigma_ij sigma_jj x",

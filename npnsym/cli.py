@@ -24,7 +24,9 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("f", metavar="F", help='a function of x, such as "sin(x)"')
         command.add_argument("g", metavar="G", nargs="?", help="the second function (default: F)")
         command.add_argument(
-            "--quantity", metavar="Q", help="tau, product_moment, kappa, lam, expectation or variance"
+            "--quantity",
+            metavar="Q",
+            help="tau, product_moment, kappa, lam, expectation or variance",
         )
     derive.add_argument("--route", metavar="R", default="auto", help="auto, series or rules")
     derive.add_argument("--latex", action="store_true", help="print an align block")

@@ -78,7 +78,9 @@ def star(d: int, w: Any) -> Any:
         return from_edges(((0, leaf) for leaf in leaves), w, d=d)
     weights = list(np.ravel(np.asarray(w, dtype=object)))
     if len(weights) != len(leaves):
-        raise InputError(f"Got {len(weights)} weights. Give one for each of the {len(leaves)} edges.")
+        raise InputError(
+            f"Got {len(weights)} weights. Give one for each of the {len(leaves)} edges."
+        )
     return from_edges(((0, leaf, weight) for leaf, weight in zip(leaves, weights)), d=d)
 
 

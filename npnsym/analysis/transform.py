@@ -22,7 +22,11 @@ _PLAIN_SPELLINGS: dict[type, Callable[[Any], sp.Basic]] = {
     sp.SingularityFunction: lambda part: part.rewrite(sp.Heaviside),
     sp.Contains: lambda part: part.args[1].as_relational(part.args[0]),
     sp.arg: lambda part: sp.atan2(*part.args[0].as_real_imag()[::-1]),
-    sp.Sum: lambda part: part.doit() if part.has_finite_limits and not part.limits[0].free_symbols - {part.variables[0]} else part,
+    sp.Sum: lambda part: (
+        part.doit()
+        if part.has_finite_limits and not part.limits[0].free_symbols - {part.variables[0]}
+        else part
+    ),
     sp.Rem: lambda part: sp.sign(part.args[0]) * sp.Mod(*map(abs, part.args)),
     sp.jn: sp.expand_func,
     sp.yn: sp.expand_func,

@@ -1,6 +1,5 @@
-"""The engine's graph of rule applications, as lines. Like lines are grouped, and mirrored ones left out."""
+"""The engine's graph of rule applications, as lines: like ones grouped, mirrored ones left out."""
 
-from npnsym.writing.survey import unsigned
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from itertools import groupby
@@ -23,6 +22,7 @@ from npnsym.symbolic.rules.stein import Orthant, Stein, TermGoal, TermRule, weig
 from npnsym.symbolic.rules.unsolved import Unevaluated
 from npnsym.symbols import x
 from npnsym.writing.notation import Bell, RealPart
+from npnsym.writing.survey import unsigned
 
 _MOST_STEIN_LINES = 8  # past it, each line applies the lemma until no power is left
 _MOST_LIKE_LINES = 10
@@ -64,15 +64,21 @@ class Narrator:
             return self.labels[goal]
         if goal.factors[0].order != 0:
             return self._mean_derivative(goal)
-        factors = [self._factor(factor, goal.law).xreplace(self._stand_ins) for factor in goal.factors]
-        return Cov.of(factors[0], factors[1], self._law) if goal.centred else self._mean(sp.Mul(*factors))
+        factors = [
+            self._factor(factor, goal.law).xreplace(self._stand_ins) for factor in goal.factors
+        ]
+        return (
+            Cov.of(factors[0], factors[1], self._law)
+            if goal.centred
+            else self._mean(sp.Mul(*factors))
+        )
 
     def _mean(self, h: sp.Expr) -> sp.Expr:
         return Mean.of(h.xreplace(self._stand_ins), self._law)
 
     def _factor(self, factor: Factor, law: MultiNormal) -> sp.Expr:
-        for f, letter in self._letters.items() if factor.place is not None else ():
-            if not (shift := factor.expr - f).has(x):
+        for f, letter in self._letters.items():
+            if factor.place is not None and not (shift := factor.expr - f).has(x):
                 return applied(letter, f, law.variables[factor.place]) + shift
         return factor.at(law.variables)
 
@@ -107,8 +113,10 @@ class Narrator:
 
     def _group(self, reason: Reason, sides: Sequence[tuple[sp.Expr, sp.Expr]]) -> list[Line]:
         if sides and self._mirrored:
-            ways = ", or by ".join(sorted(self._mirrored, key=len))
-            reason = reason.plus(self._once(f"Any that are not shown follow by {ways}."))
+            ways = ", or by ".join(sorted(self._mirrored, key=len)[:2]) + ", or both" * (
+                len(self._mirrored) > 2
+            )
+            reason = reason.plus(self._once(f"The others follow by {ways}."))
             self._mirrored = {}
         if (more := len(sides) - _MOST_LIKE_LINES) > 1:
             reason, sides = reason.plus(f"Another {more} go the same way."), sides[:-more]
@@ -127,7 +135,9 @@ class Narrator:
             yield Line(reasons.of(rule), self.mean(rule.goal), rule.value)
             return
         keeps_zeros = isinstance(rule, LessMeans)
-        means = [self.mean(c.goal) if keeps_zeros or c.value != 0 else c.value for c in rule.children]
+        means = [
+            self.mean(c.goal) if keeps_zeros or c.value != 0 else c.value for c in rule.children
+        ]
         right, reason = rule.combined(means), reasons.of(rule)
         if any(mean == 0 for mean in means):
             reason = reason.plus(reasons.ZERO_TERMS)
@@ -184,10 +194,14 @@ class Narrator:
             if total != self.mean(rule.goal):
                 yield Line(reason, self.mean(rule.goal), total)
         if steins:
-            reason = reasons.STEIN._replace(words=self._once(lead, reasons.STEIN.words) or "As above.")
+            reason = reasons.STEIN._replace(
+                words=self._once(lead, reasons.STEIN.words) or "As above."
+            )
             self._said.add(reasons.MOMENTS_OF_X)
             goals = [own.goal for own, _, _ in steins]
-            is_cut = any(not c.weights for own, _, _ in steins for c in own.children if c.goal.given)
+            is_cut = any(
+                not c.weights for own, _, _ in steins for c in own.children if c.goal.given
+            )
             laws = self._once(*_laws(goals))
             reason = reason.plus(reasons.REPEATED * is_repeated, laws, laws and reasons.CHANGED_LAW)
             reason = reason.plus(self._once(reasons.VANISHING * is_cut))
@@ -195,13 +209,19 @@ class Narrator:
         series = [c for c in rule.children if isinstance(c, TiltedMehler)]
         series = [own for own in series if self._is_new(own.goal.integrand)]
         if series:
-            sides = [(self.mean(r.goal), r.combined([self.mean(r.children[0].goal)])) for r in series]
+            sides = [
+                (self.mean(r.goal), r.combined([self.mean(r.children[0].goal)])) for r in series
+            ]
             yield from self._group(reasons.of(series[0]), sides)
             shown += self._walk([own.goal.orthant for own in series]) or []
         yield from self._orthants([own for own in shown if isinstance(own, Orthant)])
 
     def _child_mean(self, rule: Rule) -> sp.Expr:
-        return sp.S.Zero if isinstance(rule, Stein) and rule.goal.given and not rule.weights else self.mean(rule.goal)
+        return (
+            sp.S.Zero
+            if isinstance(rule, Stein) and rule.goal.given and not rule.weights
+            else self.mean(rule.goal)
+        )
 
     def _stein(self, rule: Stein) -> sp.Expr:
         return rule.combined(list(map(self._child_mean, rule.children)))
@@ -229,7 +249,9 @@ class Narrator:
                 total.append(self.mean(child.goal))
         for kernel, rows in kernels.items():
             first, variables = rows[0][1], integrator.law.variables
-            monomials = (sp.Mul(integrator.written(w), *map(pow, variables, c.goal.powers)) for w, c in rows)
+            monomials = (
+                sp.Mul(integrator.written(w), *map(pow, variables, c.goal.powers)) for w, c in rows
+            )
             h = sp.factor(sp.Add(*monomials)) * kernel.as_expr(variables)
             total.append(self._mean(h))
             if len(rows) == 1 and isinstance(first, Orthant):
@@ -266,7 +288,11 @@ class Narrator:
 
 
 def _is_leaf(rule: Rule) -> bool:
-    return not rule.children or isinstance(rule, Pattern | Unevaluated) or (rule.value == 0 and rule.goal.centred)
+    return (
+        not rule.children
+        or isinstance(rule, Pattern | Unevaluated)
+        or (rule.value == 0 and rule.goal.centred)
+    )
 
 
 def _laws(goals: Sequence[TermGoal]) -> Iterator[str]:

@@ -1,77 +1,32 @@
-"""The route of Morrison, Baptista and Basor: f's derivatives, F_k, G_kij, and the series in sigma_ij."""
+"""The paper's route: f's derivatives, F_k, G_kij, and the series in sigma_ij."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
 import sympy as sp
 
 from npnsym.analysis.problem import Problem
-from npnsym.analysis.transform import Transform
-from npnsym.derivation.means import Mean, mean_derivative, primed
+from npnsym.derivation import undefined
+from npnsym.derivation.smoothed import HALF_VARIANCE, Side, is_entire, is_hypergeometric
 from npnsym.derivation.step import Line, Reason
 from npnsym.display.layout import inline
 from npnsym.display.printer import bracketed, latex
 from npnsym.inputs.forms import is_abstract
-from npnsym.inputs.laws import X_I, X_J, Normal
 from npnsym.inputs.quantity import Quantity
 from npnsym.special.sums import fresh_index
-from npnsym.symbolic import moments
-from npnsym.symbolic.goals import Rule
-from npnsym.symbolic.parts import Kind, only, parts_of
+from npnsym.symbolic.normal_form import normal_form, terms
+from npnsym.symbolic.parts import Kind, only
 from npnsym.symbolic.rules.patterns import Hermite, Pattern
 from npnsym.symbolic.unevaluated.moment import Moment
 from npnsym.symbols import sigma_ij, x
 from npnsym.writing.notation import Named, Series, ShownSum, rounded
 from npnsym.writing.survey import in_plain_functions
 
-_X = sp.Dummy("x", positive=True)
 _HALF = sp.S.Half
 _MOST_LISTED = 8
 _FIRST_FEW = 3
 _HIGHEST_RANK = 8
-
-
-def is_entire(f: Transform) -> bool:
-    """Whether its derivatives grow at most geometrically, so that the paper's sums converge."""
-    return all(
-        part.kind in (Kind.POLYNOMIAL, Kind.MONOMIAL)
-        or (part.kind is Kind.FAMILY and not any(k.gates or k.of_degree(2) for k in part.form))
-        for part in parts_of(f.expr)
-    )
-
-
-def is_hypergeometric(f: Transform) -> bool:
-    form = only(Kind.POWERS, f.expr)
-    return bool(form) and form.centre == 0 and [power.logs for power in form.weights] == [0]
-
-
-@dataclass(frozen=True)
-class _Side:
-    """One function, about its mean. `mark` tells its F from the other side's."""
-
-    letter: str
-    f: Transform
-    mean: sp.Expr
-    mark: str
-
-    def rule(self, k: sp.Expr) -> Rule:
-        return moments.derivative(self.f, Normal(2 * _X, self.mean), k)
-
-    def F(self, k: sp.Expr, at: sp.Expr) -> Named:
-        label = f"F{self.mark}_{{{latex(k, True)}}}{bracketed(latex(at, True))}"
-        return mean_derivative(label, self.f.expr, k, Normal(2 * at, self.mean))
-
-    def taylor(self, k: sp.Expr) -> Named:
-        label = primed(self.letter, k) + bracketed(latex(self.mean, True))
-        return mean_derivative(label, self.f.expr, k, Normal(sp.S.Zero, self.mean))
-
-    @property
-    def degree(self) -> sp.Expr:
-        if (poly := only(Kind.POLYNOMIAL, self.f.expr)) is not None:
-            return sp.Integer(max(poly, default=0))
-        return form.degree if (form := only(Kind.MONOMIAL, self.f.expr)) else sp.oo
 
 
 class _Run(NamedTuple):
@@ -86,12 +41,14 @@ class _Run(NamedTuple):
 class PaperRoute:
     """The lines that lead up to one quantity, which is shown as `label` and equals `value`."""
 
-    def __init__(self, problem: Problem, quantity: Quantity, label: sp.Expr, value: sp.Expr) -> None:
+    def __init__(
+        self, problem: Problem, quantity: Quantity, label: sp.Expr, value: sp.Expr
+    ) -> None:
         law, f, g = problem.gaussian, problem.f, problem.g
         self._law, self._quantity, self._label, self._value = law, quantity, label, value
         is_alike = f == g and law.mean_i == law.mean_j
         self.sides = [
-            _Side(letter, own, mean, "" if is_alike else f"^{place}")
+            Side(letter, own, mean, "" if is_alike else f"^{place}")
             for letter, own, mean, place in zip("fg" if f != g else "ff", (f, g), law.means, "ij")
         ]
         self._distinct = self.sides[: 2 - is_alike]
@@ -126,8 +83,8 @@ class PaperRoute:
         orders = map(sp.Integer, range(self._least, stop))
         return (k for k in orders if all(side.rule(k).value != 0 for side in self.sides))
 
-    def _smoothed(self, side: _Side, k: sp.Expr) -> sp.Expr:
-        """F_k at `_X`."""
+    def _smoothed(self, side: Side, k: sp.Expr) -> sp.Expr:
+        """F_k at `HALF_VARIANCE`."""
         rule = side.rule(k)
         value = rule.general if isinstance(rule, Pattern) else rule.value
         if k.free_symbols and side.degree.is_Integer and side.degree > _MOST_LISTED:
@@ -135,10 +92,12 @@ class PaperRoute:
             value *= Named(f"{side.degree}!", whole) / whole
         return _tidied(value) if k.free_symbols else value
 
-    def _product(self, k: sp.Expr, at: sp.Expr = _X) -> sp.Expr:
+    def _product(self, k: sp.Expr, at: sp.Expr = HALF_VARIANCE) -> sp.Expr:
         """G_kij."""
         pairs = zip(self.sides, self._law[:2])
-        factors = (self._smoothed(side, k).xreplace({_X: var * at}) for side, var in pairs)
+        factors = (
+            self._smoothed(side, k).xreplace({HALF_VARIANCE: var * at}) for side, var in pairs
+        )
         return _tidied(sp.expand_power_base(sp.Mul(*factors)))
 
     def _G(self, k: sp.Expr, at: sp.Expr) -> Named:
@@ -149,7 +108,9 @@ class PaperRoute:
 
     def lines(self) -> Iterator[Line]:
         if self._is_abstract:
-            yield from self._moment_series()
+            yield from undefined.lines(
+                self.sides[0], self.sides[1], self._law, self._quantity.is_of_pair
+            )
         elif self._is_entire:
             yield from self._derivatives()
         yield from self._smoothing()
@@ -181,16 +142,25 @@ class PaperRoute:
         if self._degree.is_finite:
             return "Add up the terms."
         if self._is_entire:
-            return "The exponential series sums it, with its derivatives for any powers of the index."
+            forms = (normal_form(side.f.expr) or {} for side in self.sides)
+            if any(any(n) for form in forms for kernel, n, _ in terms(form) if kernel.exponent):
+                return "The exponential series and its derivatives sum it."
+            return "The exponential series sums it."
         if all(is_hypergeometric(side.f) for side in self.sides):
-            return "The ratio of its terms is rational in the index, so it is Gauss's hypergeometric series."
+            return (
+                "Split the factorial into its even and its odd factors. The sum is then Gauss's "
+                "hypergeometric series in the squared correlation."
+            )
         return "Stein's lemma and the orthant probabilities give its sum."
 
-    def _shown_orders(self, side: _Side) -> list[sp.Expr]:
+    def _shown_orders(self, side: Side) -> list[sp.Expr]:
         """One formula for every k, if it is plain."""
         whole = self._smoothed(side, self._k) if self._runs else sp.S.Zero
         is_plain = self._runs and not whole.has(sp.Piecewise, sp.factorial, Hermite)
-        return [*self._listed[:_MOST_LISTED], *([self._k] if is_plain else (r.k for r in self._runs))]
+        return [
+            *self._listed[:_MOST_LISTED],
+            *([self._k] if is_plain else (r.k for r in self._runs)),
+        ]
 
     def _from_start(self, k: sp.Expr) -> sp.Expr:
         """A formula that holds only from some order on is shown with its index moved that far."""
@@ -207,10 +177,10 @@ class PaperRoute:
                 rule = side.rule(self._k)
                 start = max(poly, default=0) + 1 if poly is not None else getattr(rule, "start", 0)
                 listed = (sp.Integer(n) for n in range(min(self._least, *self._listed, 1), start))
-                rows = [(k, side.rule(k).value.xreplace({_X: 0})) for k in listed]
+                rows = [(k, side.rule(k).value.xreplace({HALF_VARIANCE: 0})) for k in listed]
                 if poly is None:
                     k = self._from_start(self._k)
-                    rows.append((k, self._smoothed(side, k).xreplace({_X: 0})))
+                    rows.append((k, self._smoothed(side, k).xreplace({HALF_VARIANCE: 0})))
                 else:
                     rows = [row for row in rows if row[1] != 0]
             elif side.mean == 0 and only(Kind.MONOMIAL, side.f.expr).offset == 0:
@@ -234,9 +204,10 @@ class PaperRoute:
             if self._is_entire:
                 words += ". Taylor's series and Isserlis' theorem give it as a sum."
             else:
-                words += ", with jumps included. Integration by parts moves the derivatives onto the density."
+                words += ", with jumps included."
+                words += " Integration by parts moves the derivatives onto the density."
                 if is_hypergeometric(side.f):
-                    words += " Euler's integral gives the first, and $F_{k+2}$ is the derivative of $F_k$."
+                    words += " Euler's integral gives the first, and then $F_{k+2} = F_k'$."
                 elif not self._is_numerical:
                     words += " Stein's lemma then gives each in closed form."
             orders = [] if self._is_numerical else self._shown_orders(side)
@@ -249,14 +220,14 @@ class PaperRoute:
             else:
                 yield Line(reason, side.F(k, x), self._integral(side))
             for order in (self._from_start(order) for order in orders):
-                value = self._smoothed(side, order).xreplace({_X: x})
+                value = self._smoothed(side, order).xreplace({HALF_VARIANCE: x})
                 yield Line(reason, side.F(order, x), value)
 
     @property
     def _is_numerical(self) -> bool:
         return any(side.rule(k).value.has(Moment) for side in self.sides for k in self._listed)
 
-    def _integral(self, side: _Side) -> sp.Expr:
+    def _integral(self, side: Side) -> sp.Expr:
         z = sp.Dummy("Z", real=True)
         point = side.mean + sp.sqrt(2 * x) * z
         inside = rf"\operatorname{{He}}_{self._k}(Z)\, {side.letter}{bracketed(latex(point, True))}"
@@ -267,15 +238,20 @@ class PaperRoute:
         k, cov = self._k, self._law.cov
         reason = Reason("Products", "Each term of the series needs one factor for each variable.")
         if self._runs and self._runs[0].k != k and len(self._runs) == 1:
-            reason = reason.plus(f"Only the orders {inline(self._runs[0].k)} remain{' past those listed' * bool(self._listed)}.")
+            past = " past those listed" if self._listed else ""
+            reason = reason.plus(f"Only the orders {inline(self._runs[0].k)} remain{past}.")
         yield Line(reason, self._G(k, x), self._G(k, x).meaning())
         is_whole = bool(self._runs) or (self._degree.is_Integer and not self._is_numerical)
         orders = [*self._listed[:_MOST_LISTED], *(self._from_start(run.k) for run in self._runs)]
         for order in orders if is_whole else ():
-            yield Line(reason, self._G(order, x), self._product(order).xreplace({_X: x}))
+            yield Line(reason, self._G(order, x), self._product(order).xreplace({HALF_VARIANCE: x}))
         reason = Reason("The series", "Mehler's formula expands it in powers of the covariance.")
         term = self._G(k, _HALF) * cov**k / sp.factorial(k)
-        yield Line(reason, self._label, _sum(term, _Run(k, k, sp.Integer(self._least), self._degree), self._label))
+        yield Line(
+            reason,
+            self._label,
+            _sum(term, _Run(k, k, sp.Integer(self._least), self._degree), self._label),
+        )
         if self._runs:
             listed = sp.Add(*map(self._term, self._listed))
             yield Line(reason, self._label, listed + self._explicit(self._value - listed))
@@ -307,40 +283,12 @@ class PaperRoute:
             factors = [side.F(k, var / 2) for side, var in zip(self.sides, variances)]
             if not (coefficient := sp.Mul(*factors) / sp.factorial(k)).free_symbols:
                 rows.append((k, coefficient, rounded(coefficient)))
-        terms = (rf"$+ {latex(number)}\, {latex(sigma_ij**k) if k else ''}$" for k, _, number in rows)
+        terms = (
+            rf"$+ {latex(number)}\, {latex(sigma_ij**k) if k else ''}$" for k, _, number in rows
+        )
         series = " ".join(terms).replace("+ -", "- ").replace("$+ ", "$", 1)
         words = rf"By quadrature, at {where} variances the series is {series} $+ \cdots$."
         yield from (Line(Reason("Its coefficients", words), *sides) for _, *sides in rows)
-
-    def _moment_series(self) -> Iterator[Line]:
-        """Equations (5), (6) and (8) of the paper."""
-        law, (first, second) = self._law, self.sides
-        vector, u = law.as_vector(), self._u
-        n, p = (fresh_index(letter, first.f.expr, second.f.expr, *law) for letter in "np")
-        reason = Reason(
-            "Moments",
-            "Expand in Taylor's series, and take the mean of each power by Isserlis' theorem. "
-            "The sums converge if the derivatives grow at most geometrically.",
-        )
-        square = _Side(r"\left(f^2\right)", Transform(first.f.expr**2), first.mean, "")
-        for side in (first, square):
-            mean = Mean.of(side.f.expr.xreplace({x: X_I}), vector)
-            term = side.taylor(2 * u) * (law.var_i / 2) ** u / sp.factorial(u)
-            yield Line(reason, mean, Series(term, u, sp.S.Zero, sp.oo, mean))
-        if self._quantity.is_of_pair:
-
-            def moment(p: sp.Expr, q: sp.Expr) -> sp.Expr:
-                return Mean.of((X_I - law.mean_i) ** p * (X_J - law.mean_j) ** q, vector)
-
-            weight = first.taylor(p) * second.taylor(n - p) / sp.factorial(p) / sp.factorial(n - p)
-            mean = Mean.of(first.f.expr.xreplace({x: X_I}) * second.f.expr.xreplace({x: X_J}), vector)
-            inner = ShownSum(weight * moment(p, n - p), p, sp.S.Zero, n)
-            yield Line(reason, mean, Series(inner, n, sp.S.Zero, sp.oo, mean))
-            q = fresh_index("q", first.f.expr, second.f.expr, *law)
-            k = self._k
-            ways = sp.factorial(k) * sp.binomial(p, k) * sp.binomial(q, k) * law.cov**k
-            term = ways * moment(p - k, sp.S.Zero) * moment(sp.S.Zero, q - k)
-            yield Line(reason, moment(p, q), ShownSum(term, k, sp.S.Zero, sp.Min(p, q)))
 
 
 def _sum(term: sp.Expr, run: _Run, total: sp.Expr) -> sp.Expr:
@@ -351,12 +299,17 @@ def _sum(term: sp.Expr, run: _Run, total: sp.Expr) -> sp.Expr:
 def _without_index(term: sp.Expr, index: sp.Symbol) -> tuple[sp.Expr, sp.Expr]:
     """The factor that is free of the index, and the rest."""
     free, rest = term.as_independent(index, as_Add=False)
-    for power in sp.Mul.make_args(rest):
-        if power.is_Pow and power.base.is_positive and not power.base.has(index):
-            fixed = power.exp.as_independent(index, as_Add=True)[0]
-            if not fixed.is_Integer:
-                free, rest = free * power.base**fixed, rest / power * power.base ** (power.exp - fixed)
-    return free, rest
+    kept: list[sp.Expr] = []
+    for factor in sp.Mul.make_args(rest):
+        base, power = factor.as_base_exp()
+        fixed, moving = power.as_independent(index, as_Add=True)
+        is_split = (
+            factor.is_Pow and base.is_positive and not base.has(index) and not fixed.is_Integer
+        )
+        free, kept = (
+            (free * base**fixed, [*kept, base**moving]) if is_split else (free, [*kept, factor])
+        )
+    return free, sp.Mul(*kept)
 
 
 def _alternates(expr: sp.Expr, k: sp.Symbol) -> bool:
@@ -368,5 +321,7 @@ def _alternates(expr: sp.Expr, k: sp.Symbol) -> bool:
 
 def _tidied(expr: sp.Expr) -> sp.Expr:
     """With signs drawn out of powers, and like powers joined."""
-    expr = expr.replace(sp.sin, lambda u: sp.sin(sp.expand(u))).replace(sp.cos, lambda u: sp.cos(sp.expand(u)))
+    expr = expr.replace(sp.sin, lambda u: sp.sin(sp.expand(u))).replace(
+        sp.cos, lambda u: sp.cos(sp.expand(u))
+    )
     return in_plain_functions(sp.factor_terms(in_plain_functions(expr), fraction=False))

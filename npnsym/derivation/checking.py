@@ -1,7 +1,5 @@
 """Each step of a derivation at a few points, with every mean in it found by the backend."""
 
-from npnsym.analysis.balls import constant
-from npnsym.symbolic.unevaluated.expectation import Expectation
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache
@@ -12,6 +10,7 @@ import mpmath
 import sympy as sp
 from flint import arb
 
+from npnsym.analysis.balls import constant
 from npnsym.analysis.joint import validated_vector
 from npnsym.analysis.precision import to_mpf
 from npnsym.analysis.transform import as_plain_function
@@ -19,11 +18,12 @@ from npnsym.derivation.means import Mean
 from npnsym.errors import DivergenceError, InputError, PrecisionError
 from npnsym.inputs.laws import MultiNormal
 from npnsym.precise.joint import joint_mean
+from npnsym.symbolic.unevaluated.expectation import Expectation
 from npnsym.symbolic.unevaluated.joint import JointExpectation
 from npnsym.symbolic.unevaluated.moment import Moment
-from npnsym.writing.notation import Notation, RealPart, Series
 from npnsym.verify.points import ORDINARY, Point, Points, Regime
 from npnsym.verify.report import Status, Trial
+from npnsym.writing.notation import Notation, RealPart, Series
 
 _WEAK = Regime(1.25, 0.6, 0.021), Regime(0.4, 2.3, -0.013)  # where a series is soon added up
 _FLOAT_DIGITS, _FLOAT_BITS = 10, 40
@@ -41,11 +41,15 @@ class _Value(NamedTuple):
     error: sp.Expr
 
 
-def points(law: MultiNormal, functions: Sequence[sp.Expr], conditions: Sequence[sp.Basic], weak: bool) -> Iterator[Point]:
+def points(
+    law: MultiNormal, functions: Sequence[sp.Expr], conditions: Sequence[sp.Basic], weak: bool
+) -> Iterator[Point]:
     """Where the conditions hold, for the symbols of the law and the parameters."""
     parameters = sp.Tuple(*functions).free_symbols - set(law.variables)
     is_large = len(law.variables) > 2
-    targets = Points(law, parameters, []).targets(sp.S.Zero, _WEAK if weak or is_large else ORDINARY)
+    targets = Points(law, parameters, []).targets(
+        sp.S.Zero, _WEAK if weak or is_large else ORDINARY
+    )
     for target in islice(targets, 1 if is_large else 2):
         for point in target.points:
             with suppress(InputError, TypeError):
@@ -70,7 +74,10 @@ class StepChecker:
         free = sorted(sides.free_symbols, key=str)
         for index, argument in zip(_INDICES, _ARGUMENTS if free else _ARGUMENTS[:1]):
             argument = abs(argument) if sides.has(Moment) and not sides.has(Mean) else argument
-            own = {s: sp.Integer(index) if s.is_integer else argument + sp.Rational(n, 3) * (-1) ** n for n, s in enumerate(free)}
+            own = {
+                s: sp.Integer(index) if s.is_integer else argument + sp.Rational(n, 3) * (-1) ** n
+                for n, s in enumerate(free)
+            }
             try:
                 yield self._trial(name, sides.subs(own), point | own)
             except (PrecisionError, DivergenceError) as error:
@@ -87,7 +94,10 @@ class StepChecker:
             status = Status.FAILED
         else:
             status = Status.PASSED if error <= allowed * max(size, 1) else Status.INCONCLUSIVE
-        shown = (sp.S.Zero if size <= error else sp.Add(*side.value.as_real_imag()) for side in (right, left))
+        shown = (
+            sp.S.Zero if size <= error else sp.Add(*side.value.as_real_imag())
+            for side in (right, left)
+        )
         expected, found = (mpmath.mp.make_mpf(sp.Float(v, self._digits)._mpf_) for v in shown)
         return Trial(name, point, status, expected, "backend", found)
 
@@ -106,7 +116,10 @@ class StepChecker:
         form = hollowed(expr).evalf(self._digits)
         found = {hole: self._number(part) for part, hole in holes.items()}
         values = {hole: own.value for hole, own in found.items()}
-        errors = (abs(form.diff(hole).xreplace(values).evalf(5)) * own.error for hole, own in found.items())
+        errors = (
+            abs(form.diff(hole).xreplace(values).evalf(5)) * own.error
+            for hole, own in found.items()
+        )
         value = sp.expand_complex(form.xreplace(values)).evalf(self._digits)
         return _Value(value, sp.Add(*errors) + sp.Float(10) ** (-3 * self._digits))
 
@@ -121,7 +134,9 @@ class StepChecker:
         total, error = sp.S.Zero, sp.S.Zero
         for weight, h, law in (part if isinstance(part, Mean) else Mean(part)).ordinary_parts():
             scale, h = h.as_coeff_Mul()
-            ball, in_floats = self._integral(as_plain_function(h), law) if h != 1 else (arb(1), False)
+            ball, in_floats = (
+                self._integral(as_plain_function(h), law) if h != 1 else (arb(1), False)
+            )
             own, weight = self._of_ball(ball), (weight * scale).evalf(self._digits)
             self._in_floats |= {part} if in_floats else set()
             total, error = total + weight * own.value, error + abs(weight) * own.error
@@ -145,7 +160,9 @@ class StepChecker:
     def _added_up(self, series: Series) -> _Value:
         total, error, quiet = sp.S.Zero, sp.S.Zero, 0
         small = sp.Float(10) ** -(self._dps + 3)
-        is_integrated = series.args[0].has(Expectation) and series.args[0].atoms(Expectation).pop().args[2] != 0
+        is_integrated = (
+            series.args[0].has(Expectation) and series.args[0].atoms(Expectation).pop().args[2] != 0
+        )
         most = self._degree + (_MOST_INTEGRATED_TERMS if is_integrated else _MOST_TERMS)
         for place, n in enumerate(count(int(series.args[2]))):
             value, own = self._value(series.term(n))
@@ -153,6 +170,12 @@ class StepChecker:
             quiet = quiet + 1 if abs(value) <= small * abs(total) + own else 0
             if quiet >= _QUIET_TERMS and place > self._degree:
                 break
-            if place > most or (place == most // 3 and abs(value) ** 3 > small * abs(total) ** 3 > 0 and is_integrated):
-                raise PrecisionError("The series is too slow to add up here. Use a weaker correlation.")
+            if place > most or (
+                place == most // 3
+                and abs(value) ** 3 > small * abs(total) ** 3 > 0
+                and is_integrated
+            ):
+                raise PrecisionError(
+                    "The series is too slow to add up here. Use a weaker correlation."
+                )
         return _Value(total, error + 10 * small * abs(total))

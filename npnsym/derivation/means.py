@@ -42,7 +42,9 @@ class Mean(Notation):
     def ordinary_parts(self) -> Iterator[tuple[sp.Expr, sp.Expr, MultiNormal]]:
         """Weights, real functions with no delta, and their laws, which add up to this mean."""
         moment = self.args[0]
-        exact = {number: read_expression(number, {}, "A number") for number in moment.atoms(sp.Float)}
+        exact = {
+            number: read_expression(number, {}, "A number") for number in moment.atoms(sp.Float)
+        }
         moment = moment.xreplace(exact)
         weight, h, law = sp.S.One, unfolded(moment.h), moment.law
         while deltas := [f for f in sp.Mul.make_args(h) if isinstance(f, sp.DiracDelta)]:
@@ -55,7 +57,9 @@ class Mean(Notation):
         else:
             spread = sp.expand_mul(h.replace(sp.exp, _separated), deep=False)
             for unit, part in zip((1, sp.I), split_complex(spread)):
-                yield from ((unit * weight, term, law) for term in sp.Add.make_args(part) if term != 0)
+                yield from (
+                    (unit * weight, term, law) for term in sp.Add.make_args(part) if term != 0
+                )
 
     def _events(self) -> list[str]:
         steps = sp.Mul.make_args(self.h)

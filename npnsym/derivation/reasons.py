@@ -25,12 +25,15 @@ _OF_RULES: dict[type, Reason] = {
     engine.Constant: Reason("A constant", "A variable of variance 0 is equal to its mean."),
     engine.Independence: Reason("Independence", "Uncorrelated Gaussians are independent."),
     engine.Substitution: Reason(
-        "One variable", "At a correlation of 1 or -1, one variable is a linear function of the other."
+        "One variable",
+        "At a correlation of 1 or -1, one variable is a linear function of the other.",
     ),
     engine.Mehler: Reason("Mehler's series", _MEHLER),
     engine.SymbolicMehler: Reason("Mehler's series", _MEHLER),
     engine.Linearity: Reason("Linearity", "Each part of the sum is taken alone."),
-    LessMeans: Reason("Covariance", "A covariance is the mean of the product, less the product of the means."),
+    LessMeans: Reason(
+        "Covariance", "A covariance is the mean of the product, less the product of the means."
+    ),
     Terms: Reason("Term by term", "Multiply out, and take the mean of each term."),
     TiltedMehler: Reason("Mehler's series", f"{_MEHLER} It is taken under the tilted law."),
     Pairings: _ISSERLIS,
@@ -53,14 +56,15 @@ _POWER = Reason(
 _POWERS = Reason(
     "Powers",
     r"Integrate Mehler's series term by term, with $\mathbb{E}|Z|^q = 2^{q/2}\, "
-    r"\Gamma((q + 1)/2)/\sqrt{\pi}$ for a standard normal $Z$. It is a hypergeometric series in the "
-    "squared correlation. A logarithm is the derivative in $q$ at 0.",
+    r"\Gamma((q + 1)/2)/\sqrt{\pi}$ for a standard normal $Z$. It is a hypergeometric series "
+    "in the squared correlation. A logarithm is the derivative in $q$ at 0.",
 )
 
 STEIN = Reason(
     "Stein's lemma",
-    r"A power is lowered by $\mathbb{E}[X_a w] = m_a \mathbb{E}[w] + \sum_b c_{ab}\, "
-    r"\mathbb{E}[\partial_b w]$, where $m$ and $c$ are the mean and the covariance of the vector $X$.",
+    r"A power is lowered by $\mathbb{E}[X_a w] = m_a \mathbb{E}[w] + {\textstyle\sum_b} c_{ab}\, "
+    r"\mathbb{E}[\partial_b w]$, where $m$ and $c$ are the mean and the covariance of the "
+    "vector $X$.",
 )
 REPEATED = "It is applied until no power is left."
 VANISHING = r"Terms in $u\, \delta(u)$ vanish."
@@ -93,13 +97,17 @@ SHEPPARD = (
     r"For two with zero means and correlation $r$, Sheppard's formula gives "
     r"$(\pi - \arccos r)/2\pi$."
 )
-THREE_GATES = r"For three it is $1/8$, plus $(\arcsin r)/4\pi$ for the correlation $r$ of each pair."
+THREE_GATES = (
+    r"For three it is $1/8$, plus $(\arcsin r)/4\pi$ for the correlation $r$ of each pair."
+)
 DENSITIES = Reason("Densities", "Each of these has no power left, and is found on its thresholds.")
 TILTS = Reason("Exponentials", "Each exponential moves into the Gaussian.")
 GATES_LEFT = "The gates that are left give a probability under the new law."
 
 BY_PARTS = "Integration by parts has moved the derivative onto the density."
-CONJUGATES = "Waves are complex exponentials, and two conjugate terms give twice the real part of one."
+CONJUGATES = (
+    "Waves are complex exponentials, and two conjugate terms give twice the real part of one."
+)
 ZERO_TERMS = "Terms with a mean of 0 are left out."
 CONSTANTS = "A constant added to either factor does not change it."
 MEANS = Reason("The means", "The same rules serve in one variable.")

@@ -1,33 +1,39 @@
 """What a derivation assumes, and the notation that it uses."""
 
-from npnsym.writing.abbreviations import Abbreviation
 import re
 from collections.abc import Iterator, Sequence
 
 import sympy as sp
 
+from npnsym.analysis.joint import dependent_variables
 from npnsym.derivation.by_rules import Symmetry
 from npnsym.display.layout import inline
 from npnsym.display.printer import latex
 from npnsym.display.width import width
 from npnsym.inputs.laws import X_I, X_J, MultiNormal, Normal, NormalPair
 from npnsym.symbols import mu_i, mu_j, sigma_ii, sigma_ij, sigma_jj
+from npnsym.writing.abbreviations import Abbreviation
 
-AS_GIVEN = SETTING, NORMAL_FORM = "Setting", "Normal form"  # the titles of lines that are not rewritten
+AS_GIVEN = SETTING, NORMAL_FORM = (
+    "Setting",
+    "Normal form",
+)  # the titles of lines that are not rewritten
 _WIDEST_MATRIX = 60  # the widths of all its entries
 _GLOSSARY = {
-    r"(?<![A-Za-z])H\\(left|Bigl)": "$H$ is the unit step",
+    r"(?<![A-Za-z])H(\(|\\left|\\Bigl)": "$H$ is the unit step",
     r"\\delta(\(|\\left|\\Bigl)": r"$\delta$ is Dirac's delta",
-    r"\\Phi(\^|\(|\\left|\\Bigl)": r"$\Phi$ is the standard normal distribution function",
+    r"\\Phi(_[234]|\^|\(|\\left|\\Bigl)": r"$\Phi$ is the standard normal distribution function",
+    r"\\Phi_[234]": r"$\Phi_n$ is that of $n$ standard normals, at their limits and correlations",
     r"\\varphi": r"$\varphi$ is the standard normal density",
-    r"\\Phi_[234]": r"$\Phi_n$ is the distribution function of $n$ standard normals, at $n$ limits "
-    "and then their correlations",
     r"\\Gamma(\^|\(|\\left|\\Bigl)": r"$\Gamma$ is the gamma function",
-    r"\{\}_\{\d\}F": "${}_pF_q$ is the hypergeometric function",
+    r"\{\}_\{1\}F": "${}_1F_1$ is Kummer's function",
+    r"\{\}_\{2\}F": "${}_2F_1$ is Gauss's hypergeometric function",
+    r"\{\}_\{3\}F": "${}_3F_2$ is the generalised hypergeometric function",
     r"\{He\}": r"$\operatorname{He}_k$ is the monic Hermite polynomial",
     r"\{He\}_\w+\(Z": "$Z$ is a standard normal",
     r"\\mathrm\{i\}": r"$\mathrm{i}$ is the imaginary unit",
-    r"\\leftrightarrow": r"$(i \leftrightarrow j)$ repeats the rest of its braces with $i$ and $j$ exchanged",
+    r"\\leftrightarrow": r"$(i \leftrightarrow j)$ repeats the rest of its braces "
+    "with $i$ and $j$ exchanged",
 }
 
 
@@ -56,7 +62,9 @@ def of_pair(law: NormalPair) -> str:
 
 
 def of_single(normal: Normal) -> str:
-    return f"Let $X_i$ be Gaussian with mean {inline(normal.mean)} and variance {inline(normal.var)}."
+    return (
+        f"Let $X_i$ be Gaussian with mean {inline(normal.mean)} and variance {inline(normal.var)}."
+    )
 
 
 def of_vector(law: MultiNormal) -> str:
@@ -72,8 +80,17 @@ def of_vector(law: MultiNormal) -> str:
     return f"Let {names} be jointly Gaussian, with {means} and the covariance matrix {matrix}."
 
 
+def singular(law: MultiNormal) -> str:
+    found = [f"{inline(old)} $=$ {inline(new)}" for old, new in dependent_variables(law).items()]
+    return f"The law is singular, with {listed(found)}." if found else ""
+
+
 def assumed(conditions: Sequence[sp.Basic]) -> str:
-    return f"Assume {listed(list(map(inline, conditions)))}, so that the means exist." if conditions else ""
+    return (
+        f"Assume {listed(list(map(inline, conditions)))}, so that the means exist."
+        if conditions
+        else ""
+    )
 
 
 def symmetries(law: MultiNormal, is_exchangeable: bool) -> Iterator[Symmetry]:
@@ -82,9 +99,12 @@ def symmetries(law: MultiNormal, is_exchangeable: bool) -> Iterator[Symmetry]:
     if is_exchangeable:
         yield Symmetry(swap, "exchanging $i$ and $j$")
     if flip:
-        yield Symmetry(flip, "changing the sign of every variable")
+        yield Symmetry(flip, "changing all signs")
     if flip and is_exchangeable:
-        yield Symmetry({old: -new for old, new in swap.items()}, "exchanging $i$ and $j$ and changing both signs")
+        yield Symmetry(
+            {old: -new for old, new in swap.items()},
+            "exchanging $i$ and $j$ and changing all signs",
+        )
 
 
 def naming(abbreviations: Sequence[Abbreviation]) -> str:
@@ -92,5 +112,7 @@ def naming(abbreviations: Sequence[Abbreviation]) -> str:
     symbols: dict[str, list[str]] = {}
     for symbol, _, meaning in abbreviations:
         symbols.setdefault(meaning, []).append(inline(symbol))
-    parts = [f"{listed(own)} for the {meaning}{'s' * (len(own) > 1)}" for meaning, own in symbols.items()]
+    parts = [
+        f"{listed(own)} for the {meaning}{'s' * (len(own) > 1)}" for meaning, own in symbols.items()
+    ]
     return f"Write {listed(parts)}." if parts else ""

@@ -1,6 +1,5 @@
 """A worked derivation: its lines put in abbreviations, shown, and checked."""
 
-from npnsym.writing.notation import Series
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import groupby
@@ -21,6 +20,7 @@ from npnsym.locking import exclusive
 from npnsym.symbolic.unevaluated.moment import is_closed_form
 from npnsym.verify.report import Check, Status, Trial
 from npnsym.writing.abbreviations import Abbreviation
+from npnsym.writing.notation import Series
 from npnsym.writing.writer import Writer
 
 
@@ -80,7 +80,10 @@ class Derivation:
         given = [line for line in lines if line.reason.title in setting.AS_GIVEN]
         others = (line.right for line in lines if line is not main and line not in given)
         writer = Writer([main.right], [*others, *(line.left for line in lines)])
-        lines = [line if line in given else line._replace(right=writer.written(line.right)) for line in lines]
+        lines = [
+            line if line in given else line._replace(right=writer.written(line.right))
+            for line in lines
+        ]
         lines = _without_repeats(lines)
         tex = " ".join(f"{own.reason.words} {latex(own.left)} {latex(own.right)}" for own in lines)
         groups, known = list[_Group](), list[Abbreviation]()
@@ -100,7 +103,9 @@ class Derivation:
             sides = (side.xreplace(self._callers) for side in (line.left, line.right))
             return sp.Eq(*sides, evaluate=False)
 
-        return tuple(Step(*own.reason, equation(line)) for own in self._groups for line in own.lines)
+        return tuple(
+            Step(*own.reason, equation(line)) for own in self._groups for line in own.lines
+        )
 
     @property
     def definitions(self) -> dict[sp.Symbol, sp.Expr]:
@@ -141,7 +146,9 @@ class Derivation:
             raise InputError("A check needs numbers, and f is undefined. Give a particular f.")
         trials = []
         for trial in self._trials(dps):
-            trials.append(trial._replace(point={self._callers.get(s, s): v for s, v in trial.point.items()}))
+            trials.append(
+                trial._replace(point={self._callers.get(s, s): v for s, v in trial.point.items()})
+            )
             if trial.status == Status.FAILED:
                 break
         if not trials:

@@ -15,12 +15,13 @@ from npnsym.display.plain import plain
 from npnsym.display.printer import latex
 from npnsym.display.width import width
 
-LINE = 32.5  # ems; LaTeX's article class has 34.5
+LINE = 33.8  # ems; LaTeX's article class has 34.5
 _INDENT = 1.0
 _COLUMNS = 88
 _PREAMBLE = (
     r"\documentclass{article}",
     r"\usepackage{amsmath,amssymb}",
+    r"\usepackage[textwidth=345pt,vmargin=1in]{geometry}",
     r"\allowdisplaybreaks",
     r"\begin{document}",
 )
@@ -56,10 +57,15 @@ def document(body: str) -> str:
 def aligned(blocks: Sequence[Block]) -> str:
     body = ""
     for block in blocks:
-        rows = _wrapped(block) if isinstance(block, Prose) else (rf"\quad {row}" for row in _rows(block))
-        gap = "[1ex]" if getattr(block, "title", "") else ""
+        rows = (
+            _wrapped(block)
+            if isinstance(block, Prose)
+            else (rf"\quad {row}" for row in _rows(block))
+        )
+        gap = "[2pt]" if getattr(block, "title", "") else ""
         body += f" \\\\{gap}\n" if body else ""
-        body += " \\notag \\\\\n".join(f"&{row}" for row in rows)
+        leading = "[-3pt]" * isinstance(block, Prose)  # takes back the space between equations
+        body += f" \\notag \\\\{leading}\n".join(f"&{row}" for row in rows)
         body += "" if getattr(block, "is_numbered", False) else r" \notag"
     return "\n".join([r"\begin{align}", body, r"\end{align}"])
 
@@ -71,12 +77,18 @@ def as_text(blocks: Sequence[Block]) -> str:
             lines += [""] * bool(lines and block.title)
             lines.append(fill(f"{block.title} {sentence(block.words)}".strip(), _COLUMNS))
         else:
-            lines += [" " * (8 if row.startswith(r"\quad") else 4) + plain(row) for row in _rows(block)]
+            lines += [
+                " " * (8 if row.startswith(r"\quad") else 4) + plain(row) for row in _rows(block)
+            ]
     return "\n".join(lines)
 
 
 def _rows(block: Chain | Listing) -> list[str]:
-    return listed("", block.chains) if isinstance(block, Listing) else chain_lines(block, LINE - _INDENT)
+    return (
+        listed("", block.chains)
+        if isinstance(block, Listing)
+        else chain_lines(block, LINE - _INDENT)
+    )
 
 
 def sentence(words: str) -> str:
@@ -84,7 +96,7 @@ def sentence(words: str) -> str:
 
 
 def chain_lines(chain: Chain, room: float) -> list[str]:
-    return packed(_pieces(chain.sides, room - 3), room)
+    return packed(_pieces(chain.sides, room - 2.5), room)
 
 
 def _pieces(sides: Sequence[sp.Basic], room: float) -> list[Piece]:

@@ -58,6 +58,9 @@ def broken(expr: sp.Basic, room: float) -> list[Piece]:
         return within(r"\exp\Bigl(", broken(expr.exp * sp.log(expr.base), room - 3), r"\Bigr)")
     if isinstance(expr, sp.Piecewise):
         return within(r"\Bigl\{", list(_cases(expr, room - 2)), r"\Bigr\}")
+    if isinstance(expr, sp.Tuple):
+        entries = [piece for entry in expr for piece in within("", broken(entry, room - 2), ",")]
+        return within("(", [*entries[:-1], Piece(entries[-1].tex[:-1])], ")")
     if isinstance(expr, sp.And):
         first, *others = (broken(part, room - 3) for part in sorted(expr.args, key=latex))
         return [*first, *(p for part in others for p in within(r"\text{ and } ", part))]
@@ -85,6 +88,8 @@ def _product(expr: sp.Expr, room: float) -> list[Piece]:
         own = within(r"\Bigl[", own, r"\Bigr]") if is_sum else own
         if pieces and own[0].tex.startswith((r"\frac", *"0123456789")):
             pieces += within(r"\cdot ", own)
+        elif len(pieces) == 1 and width(joined := f"{pieces[0].tex} {own[0].tex}") <= room:
+            pieces = [Piece(joined), *own[1:]]
         else:
             pieces += [own[0]._replace(lead=r"\times " if pieces else ""), *own[1:]]
     return within("-", pieces) if front == "-1" else pieces
@@ -106,10 +111,10 @@ def _call(expr: sp.Basic, room: float) -> list[Piece]:
     if not inner:
         return [Piece(latex(expr))]
     frame = latex(expr.func(*(holes.get(a, a) for a in expr.args)))
-    frame = re.sub(r"\{(\\left.*\\right.)\}$", r"\1", frame).replace(r"|{\mathrm", r"|\mathrm")
-    frame = frame.replace(r"}}\right|", r"}\right|")
-    frame = frame.replace(r"e^{\mathrm{hole0}}", r"\exp\left(\mathrm{hole0}\right)")
-    front, *parts = _HOLE.split(frame.replace(r"\left", r"\Bigl").replace(r"\right", r"\Bigr"))
+    frame = re.sub(r"\{(\(.*\))\}$", r"\1", re.sub(r"\\(left|right)(?![a-z])", "", frame))
+    frame = frame.replace(r"|{\mathrm{hole0}}|", r"\Bigl|\mathrm{hole0}\Bigr|")
+    frame = frame.replace(r"e^{\mathrm{hole0}}", r"\exp(\mathrm{hole0})")
+    front, *parts = _HOLE.split(frame.replace("(", r"\Bigl(").replace(")", r"\Bigr)"))
     if not parts or any(text.count("{") != text.count("}") for text in [front, *parts]):
         return [Piece(latex(expr))]
     own = (

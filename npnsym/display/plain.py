@@ -8,17 +8,15 @@ from npnsym.display.names import greek
 
 _TOKEN = re.compile(r"\\text(?:bf)?\{[^{}]*\}|\\(?:begin|end)\{\w+\}|\\[A-Za-z]+|\\.|.", re.S)
 _SIGNS = {rf"\{name}": c for c in map(chr, range(0x391, 0x3CA)) if (name := greek(c))}
-_SIGNS |= {
-    rf"\{name}": sign
-    for name, sign in zip(
-        "varphi varepsilon ell sum int infty partial cdot cdots ldots times approx sim "
-        "leq geq le ge neq pm wedge vee neg leftrightarrow backslash lfloor rfloor lceil rceil".split(),
-        "φεℓΣ∫∞∂·⋯…×≈~≤≥≤≥≠±∧∨¬↔\\⌊⌋⌈⌉",
-    )
-}
+_NAMED = (
+    "varphi φ varepsilon ε ell ℓ sum Σ int ∫ infty ∞ partial ∂ cdot · cdots ⋯ ldots … times × "
+    "approx ≈ sim ~ leq ≤ geq ≥ neq ≠ pm ± wedge ∧ vee ∨ neg ¬ leftrightarrow ↔ backslash \\ "
+    "lfloor ⌊ rfloor ⌋ lceil ⌈ rceil ⌉"
+)
+_SIGNS |= {rf"\{name}": sign for name, sign in re.findall(r"(\w+) (\S)", _NAMED)}
 _SIGNS |= {r"\\": "; ", "&": " ", r"\begin{cases}": "{", r"\end{cases}": "}"}
 _SIGNS |= {r"\,": " ", r"\:": " ", r"\quad": " ", r"\;": " "}
-_SILENT = re.compile(r"\\(left|right|[Bb]igg?[lr]|math\w+|boldsymbol|limits|!)$")
+_SILENT = re.compile(r"\\(left|right|[Bb]igg?[lr]|math\w+|boldsymbol|textstyle|limits|!)$")
 _ACCENTS = {"hat": "CIRCUMFLEX ACCENT", "tilde": "TILDE", "bar": "MACRON", "dot": "DOT ABOVE"}
 _RAISED = str.maketrans("0123456789-", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
 

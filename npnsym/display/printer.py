@@ -6,7 +6,7 @@ an exponent is written with a slash.
 
 import re
 from collections import defaultdict
-from functools import lru_cache, reduce
+from functools import lru_cache
 from math import gcd
 from typing import Any
 
@@ -25,6 +25,11 @@ _LONGEST_SUPERSCRIPT = 11
 _LONGEST_NUMERATOR = 12  # of a sum that holds functions; a longer one stands beside the fraction
 _BARE = (TrigonometricFunction, InverseTrigonometricFunction, HyperbolicFunction, sp.log)
 _TALL = re.compile(r"\\frac|\\sum|\\int|\\begin|\\mathbb")
+# Brackets need not grow around what has no fraction, root or large sign in it.
+_LOW_BRACKETS = re.compile(
+    r"\\left([(\[])((?:(?!\\(?:left|right|frac|sqrt|sum|int|begin)|\^\{[^}]*\{).)*?)"
+    r" ?\\right([)\]])"
+)
 _ORDER_OF_NAMES = {"pi": "!", "rho": "#", "sigma_ij": "sigma_zz"}
 
 
@@ -59,7 +64,9 @@ def ordered_terms(total: sp.Expr) -> list[sp.Expr]:
 
     terms = sorted(sp.Add.make_args(total), key=key)
     is_unit_first = len(terms) == 2 and terms[1] == 1 and not terms[0].has(sp.Function, sp.Dummy)
-    if is_unit_first and not any(symbol.name == "x" or symbol.is_integer for symbol in terms[0].free_symbols):
+    if is_unit_first and not any(
+        symbol.name == "x" or symbol.is_integer for symbol in terms[0].free_symbols
+    ):
         terms.reverse()
     lead = next((k for k, term in enumerate(terms) if not is_negative(term)), 0)
     return [terms[lead], *terms[:lead], *terms[lead + 1 :]]
@@ -82,7 +89,7 @@ def _rank(factor: sp.Expr) -> tuple[int, str]:
         name = getattr(base, "name", None) or str(base)
         kind = 0 if base.is_Number else 2 if base.is_Symbol else 1
         return kind, _ORDER_OF_NAMES.get(name, name if name[0] != "X" else f"~{name}")
-    if base.is_Add and not base.has(sp.Function) or power == sp.S.Half:
+    if (base.is_Add and not base.has(sp.Function)) or power == sp.S.Half:
         return 3, tex
     if tex.startswith((r"\mathbb", r"\sum")):
         return 8, tex
@@ -128,7 +135,9 @@ class _Printer(LatexPrinter):
         if _shared_fraction(expr) != 1:
             return self._print_Mul(expr)
         first, *others = map(self._print, ordered_terms(expr))
-        return " ".join([first, *(f"- {t[1:].lstrip()}" if t[0] == "-" else f"+ {t}" for t in others)])
+        return " ".join(
+            [first, *(f"- {t[1:].lstrip()}" if t[0] == "-" else f"+ {t}" for t in others)]
+        )
 
     def _print_Pow(self, expr: sp.Expr) -> str:
         base, power = expr.args
@@ -171,7 +180,7 @@ class _Printer(LatexPrinter):
             tex = latex(factor, slashed)
             is_sum = factor.is_Add
             if is_sum and not (alone and len(factors) == 1):
-                tex = rf"\left[{tex}\right]" if r"\left(" in tex else bracketed(tex)
+                tex = rf"\left[{tex}\right]" if "(" in tex else bracketed(tex)
             elif isinstance(factor, sp.Piecewise):
                 tex = bracketed(tex)
             if texts and (tex[0].isdigit() or tex.startswith((r"\mathbb", "H", r"\delta"))):
@@ -213,8 +222,13 @@ class _Printer(LatexPrinter):
         return str(super()._print_Relational(expr))
 
     def _print_And(self, expr: sp.And) -> str:
-        parts = (self._print(p) if p.is_Relational else bracketed(self._print(p)) for p in expr.args)
+        parts = (
+            self._print(p) if p.is_Relational else bracketed(self._print(p)) for p in expr.args
+        )
         return r" \text{ and } ".join(sorted(parts))
+
+    def _print_Tuple(self, expr: sp.Tuple) -> str:
+        return bracketed(", ".join(map(self._print, expr)))
 
     def _print_Sum(self, expr: sp.Sum) -> str:
         limits = ([latex(part, slashed=True) for part in limit] for limit in expr.limits[::-1])
@@ -229,16 +243,22 @@ def _shared_fraction(total: sp.Expr) -> sp.Rational:
     weights = [term.as_coeff_Mul(rational=True)[0] for term in total.args] if total.is_Add else []
     if len(set(weights)) == 1 and not any(term.is_Number for term in total.args):
         return weights[0]
-    if len({w.q for w in weights}) != 1 or weights[0].q == 1 or any(map(_has_denominator, total.args)):
+    if (
+        len({w.q for w in weights}) != 1
+        or weights[0].q == 1
+        or any(map(_has_denominator, total.args))
+    ):
         return sp.S.One
-    above = abs(reduce(gcd, (w.p for w in weights)))
+    above = gcd(*(w.p for w in weights))
     return sp.Rational(-above if max(weights) < 0 else above, weights[0].q)
 
 
 def _content(factor: sp.Expr) -> sp.Rational:
     """What a sum gives up when it is a factor."""
     shared = _shared_fraction(factor)
-    return -shared if factor.is_Add and shared > 0 and all(map(is_negative, factor.args)) else shared
+    return (
+        -shared if factor.is_Add and shared > 0 and all(map(is_negative, factor.args)) else shared
+    )
 
 
 def _has_denominator(term: sp.Expr) -> bool:
@@ -257,10 +277,16 @@ def _sides(scale: sp.Rational, factors: list[sp.Expr]) -> tuple[list[sp.Expr], .
     bases: dict[sp.Expr, tuple[list[sp.Expr], list[sp.Expr]]] = defaultdict(lambda: ([], []))
     for factor in factors:
         base, power = factor.args if factor.is_Pow else (factor, sp.S.One)
-        is_below = is_negative(power) and not base.is_Number or power.is_Number and power < 0
+        is_below = (is_negative(power) and not base.is_Number) or (power.is_Number and power < 0)
         if power == sp.S.Half and base.is_Integer and scale.q % base == 0:
             scale, power, is_below = scale * base, -power, True
-        elif base.is_Integer and 0 < base and power.is_Rational and power.q > 2 and scale.p % base == 0:
+        elif (
+            base.is_Integer
+            and base > 0
+            and power.is_Rational
+            and power.q > 2
+            and scale.p % base == 0
+        ):
             scale, power = scale / base, power + 1
         power = -power if is_below else power
         if power.is_Integer or (base.is_Number and power != sp.S.Half):
@@ -289,4 +315,7 @@ _PRINTERS = _Printer(slashed=False), _Printer(slashed=True)
 
 @lru_cache(maxsize=8192, typed=True)
 def _remembered(expr: sp.Basic, slashed: bool) -> str:
-    return str(LatexPrinter._print(_PRINTERS[slashed], expr))
+    tex = str(LatexPrinter._print(_PRINTERS[slashed], expr))
+    while (smaller := _LOW_BRACKETS.sub(r"\1\2\3", tex)) != tex:
+        tex = smaller
+    return tex

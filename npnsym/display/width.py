@@ -6,28 +6,15 @@ from functools import lru_cache
 
 _TOKEN = re.compile(r"\\text(?:bf)?\{[^{}]*\}|\\(?:begin|end)\{\w+\}|\\[A-Za-z]+|\\.|\S")
 _OPERATORS = {
-    "+",
-    "-",
-    "=",
-    "<",
-    ">",
-    r"\sim",
-    r"\approx",
-    r"\leftrightarrow",
-    r"\cdots",
-    r"\ldots",
-    r"\sum",
-    r"\times",
-    r"\cdot",
-    r"\geq",
-    r"\leq",
-    r"\wedge",
-    r"\vee",
+    *"+-=<>",
+    *map("\\".__add__, ["sim", "approx", "times", "cdot", "geq", "leq", "wedge", "vee"]),
 }
 _WORDS = re.compile(r"\\(arc)?(sin|cos|tan|cot|sec|csc)h?$|\\(log|exp|max|min)$")
-_INVISIBLE = {r"\operatorname", r"\mathrm", r"\mathbb", r"\mathbf", r"\end{cases}"}
-_WIDTHS = {r"\left": 0.45, r"\right": 0.45, r"\sqrt": 1.05, ",": 0.45, "&": 1.0, r"\quad": 1.0}
-_WIDTHS |= {r"\begin{cases}": 1.2, r"\,": 0.17, r"\;": 0.28, r"\Bigl": 0.25, r"\Bigr": 0.25, "i": 0.4, "j": 0.48, "(": 0.39, ")": 0.39}
+_INVISIBLE = {r"\operatorname", r"\mathrm", r"\mathbb", r"\mathbf", r"\textstyle"}
+_WIDTHS = {r"\left": 0.4, r"\right": 0.4, r"\Bigl": 0.25, r"\Bigr": 0.25, r"\sqrt": 1.0}
+_WIDTHS |= {",": 0.45, "&": 1.0, r"\quad": 1.0, r"\,": 0.17, r"\;": 0.28, "i": 0.36, "j": 0.46}
+_WIDTHS |= {"(": 0.39, ")": 0.39, "[": 0.28, "]": 0.28, "|": 0.28, "'": 0.28, "!": 0.28}
+_WIDTHS |= {r"\sum": 1.5, r"\cdots": 1.5, r"\ldots": 1.5, r"\leftrightarrow": 1.6}
 
 
 @lru_cache(maxsize=8192)
@@ -37,18 +24,16 @@ def width(tex: str) -> float:
 
 
 def _group(tokens: Iterator[str]) -> float:
-    total, before_cases, widest_case = 0.0, 0.0, 0.0
+    """Of the rows of a matrix or of cases, the widest counts."""
+    total, widest = 0.0, 0.0
     for token in tokens:
-        if token == "}":
+        if token == "}" or token.startswith(r"\end"):
             break
-        if token == r"\begin{cases}":
-            before_cases = total + _WIDTHS[token]
-        if token in (r"\\", r"\end{cases}"):
-            widest_case = max(widest_case, total)
-            total = before_cases if token == r"\\" else widest_case
+        if token == r"\\":
+            total, widest = 0, max(widest, total)
         else:
             total += _item(token, tokens)
-    return total
+    return max(widest, total)
 
 
 def _item(token: str, tokens: Iterator[str]) -> float:
@@ -57,6 +42,8 @@ def _item(token: str, tokens: Iterator[str]) -> float:
 
     if token == "{":
         return _group(tokens)
+    if token.startswith(r"\begin"):
+        return _group(tokens) * (0.75 if "small" in token else 1) + 1.2
     if token in ("^", "_"):
         return 0.78 * following() + 0.05
     if token == r"\frac":

@@ -66,7 +66,9 @@ def read_arguments(f: Any, g: Any, cov: Any, mean: Any) -> Arguments:
 
 def _degrees(body: sp.Expr, variable: sp.Symbol | None) -> set[sp.Symbol]:
     """The l of x^(2l + 1)/(2l + 1)!, which can only be a whole number."""
-    powers = (p.exp for p in body.atoms(sp.Pow) if p.base.has(variable) and not p.base.is_nonnegative)
+    powers = (
+        p.exp for p in body.atoms(sp.Pow) if p.base.has(variable) and not p.base.is_nonnegative
+    )
     counts = (count.args[0] for count in body.atoms(sp.factorial))
     return set(sp.Tuple(*powers).free_symbols & sp.Tuple(*counts).free_symbols - {variable})
 
@@ -139,7 +141,9 @@ def _body(
     return body, forms.variable_of(body, name) if variable is None else variable
 
 
-def private_symbols(used: set[Any], positive: set[sp.Expr], whole: Set[sp.Symbol] = frozenset()) -> dict[sp.Symbol, sp.Symbol]:
+def private_symbols(
+    used: set[Any], positive: set[sp.Expr], whole: Set[sp.Symbol] = frozenset()
+) -> dict[sp.Symbol, sp.Symbol]:
     private, seen = {}, set()
     for symbol in used:
         if not symbol.is_Symbol or symbol.is_real is False:
@@ -154,7 +158,9 @@ def private_symbols(used: set[Any], positive: set[sp.Expr], whole: Set[sp.Symbol
         if symbol in positive and symbol.is_positive is None:
             wanted["positive"] = True
         if symbol in whole:
-            wanted |= {f: True for f in ("integer", "nonnegative") if symbol.assumptions0.get(f) is None}
+            wanted |= {
+                f: True for f in ("integer", "nonnegative") if symbol.assumptions0.get(f) is None
+            }
         if symbol.name == "x" or any(symbol.assumptions0.get(fact) is None for fact in wanted):
             kind = sp.Dummy if symbol.is_Dummy or symbol.name == "x" else sp.Symbol
             private[symbol] = kind(symbol.name, **{**symbol.assumptions0, **wanted})

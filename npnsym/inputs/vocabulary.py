@@ -102,7 +102,9 @@ def apply(function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
     if function in named.TRANSFORMS and isinstance(arguments[0], sp.Expr):
         limits.require(limits.size(arguments[0]), limits.SIZE, "Its argument, written out,")
     if function in (sp.Integral, sp.Sum):
-        if not arguments[1:] or not all(isinstance(a, tuple) and len(a) == 3 for a in arguments[1:]):
+        if not arguments[1:] or not all(
+            isinstance(a, tuple) and len(a) == 3 for a in arguments[1:]
+        ):
             raise InputError("It needs its variable and both limits, as in (t, 0, 1).")
         ranges = [*arguments[1:], *(own for s in arguments[0].atoms(sp.Sum) for own in s.limits)]
         counts = (abs(last - first) + 1 for _, first, last in ranges if function is sp.Sum)

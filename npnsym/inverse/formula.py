@@ -66,7 +66,11 @@ def inverse_tau(
 
 def _quadratic(tau: sp.Expr, target: sp.Expr) -> sp.Expr | None:
     """Where tau is a u^2 + b u, and u is sigma_ij or its square."""
-    terms = {n: sp.factor(c) for (n,), c in sp.Poly(tau, sigma_ij).terms()} if tau.is_polynomial(sigma_ij) else {}
+    terms = (
+        {n: sp.factor(c) for (n,), c in sp.Poly(tau, sigma_ij).terms()}
+        if tau.is_polynomial(sigma_ij)
+        else {}
+    )
     if set(terms) not in ({1, 2}, {2, 4}):
         return None
     a, b = terms[max(terms)], terms[min(terms)]

@@ -5,6 +5,7 @@ from typing import Any
 import sympy as sp
 
 from npnsym.analysis.joint import validated_vector
+from npnsym.derivation.joint import JointDerivation
 from npnsym.display.printer import latex
 from npnsym.errors import brief
 from npnsym.inputs import limits
@@ -13,7 +14,6 @@ from npnsym.inputs.forms import read_integer
 from npnsym.inputs.vectors import in_private_symbols, read_event, read_quantity, read_vector
 from npnsym.locking import exclusive
 from npnsym.symbolic import vector
-from npnsym.derivation.calls import JointDerivation
 from npnsym.verify.evaluation import Estimate
 from npnsym.verify.joint import checked, estimate
 from npnsym.verify.report import Check

@@ -1,6 +1,5 @@
 """The mean of an expression in the normal variables of `sympy.stats`."""
 
-from npnsym.inputs.parser import indicator
 from typing import Any
 
 import sympy as sp
@@ -11,6 +10,7 @@ from sympy.stats.rv import RandomSymbol
 
 from npnsym.errors import InputError, brief
 from npnsym.inputs.forms import read_expression
+from npnsym.inputs.parser import indicator
 from npnsym.joint.gaussian import Gaussian
 from npnsym.locking import exclusive
 

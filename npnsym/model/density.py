@@ -35,11 +35,15 @@ class Symbolic(NamedTuple):
     def of(cls, functions: Sequence[Any], is_gaussianizer: bool, cov: Any, mean: Any) -> "Symbolic":
         matrix, means = sp.Matrix(exact(cov)), list(exact(mean))
         if not matrix.is_symmetric():
-            raise InputError("latent_cov is not symmetric. Give the same covariance in both places.")
+            raise InputError(
+                "latent_cov is not symmetric. Give the same covariance in both places."
+            )
         variables = tuple(sp.Dummy() for _ in means)
         validated_vector(MultiNormal(variables, tuple(map(tuple, matrix.tolist())), tuple(means)))
         if sp.expand(matrix.det()) == 0:
-            raise InputError("latent_cov is singular, so there is no density. Leave out a variable.")
+            raise InputError(
+                "latent_cov is singular, so there is no density. Leave out a variable."
+            )
         return cls([_score(function, is_gaussianizer) for function in functions], matrix, means)
 
 
@@ -106,6 +110,8 @@ def formula(model: Symbolic, symbols: Sequence[sp.Symbol]) -> sp.Expr:
     )
     quadratic = quadratic.xreplace({sp.sign(y) ** 2: 1 for y in symbols})
     value = (
-        sp.Mul(*stretches) * sp.exp(-quadratic / (2 * below)) / sp.sqrt((2 * sp.pi) ** len(symbols) * determinant)
+        sp.Mul(*stretches)
+        * sp.exp(-quadratic / (2 * below))
+        / sp.sqrt((2 * sp.pi) ** len(symbols) * determinant)
     )
     return sp.Piecewise((value, sp.And(*inside)), (0, True))

@@ -1,6 +1,5 @@
 """The nonparanormal distribution: a Gaussian vector, transformed one variable at a time."""
 
-from npnsym.symbols import x
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -30,6 +29,7 @@ from npnsym.matrices.definiteness import require_semidefinite
 from npnsym.model import density, figures
 from npnsym.model.latent import Latent
 from npnsym.model.links import Link, read_link
+from npnsym.symbols import x
 
 _REACH = 12  # deviations over which f is followed at first, if it cannot be for ever
 _BLOCK = 1 << 16  # values in one step, so that they stay in the cache
@@ -43,7 +43,9 @@ def _one_of(**choices: Any) -> tuple[str, Any]:
 
 
 def _has_symbols(value: Any) -> bool:
-    return isinstance(value, str | sp.Basic) and bool(read_expression(value, {}, "An entry").free_symbols)
+    return isinstance(value, str | sp.Basic) and bool(
+        read_expression(value, {}, "An entry").free_symbols
+    )
 
 
 def _float_matrix(value: Any, name: str) -> InputMatrix:
@@ -153,11 +155,19 @@ class Nonparanormal:
 
     @property
     def latent_cov(self) -> Any:
-        return self._symbolic.cov.copy() if self._symbolic else self._given.matrix(self._latent.cov.copy())
+        return (
+            self._symbolic.cov.copy()
+            if self._symbolic
+            else self._given.matrix(self._latent.cov.copy())
+        )
 
     @property
     def latent_mean(self) -> Any:
-        return sp.Matrix(self._symbolic.mean) if self._symbolic else self._given.vector(self._latent.mean.copy())
+        return (
+            sp.Matrix(self._symbolic.mean)
+            if self._symbolic
+            else self._given.vector(self._latent.mean.copy())
+        )
 
     def __repr__(self) -> str:
         return f"Nonparanormal({self._given.size} variables)"
@@ -318,14 +328,19 @@ class Nonparanormal:
             self._require_density(range(len(self._links)), "density here")
             self._latent.whitening  # noqa: B018 (it refuses a singular covariance)
             cov, mean = density.exact(self._latent.cov), density.exact(self._latent.mean)
-            model = density.Symbolic([link.formula(x) for link in self._links], sp.Matrix(cov), mean)
+            model = density.Symbolic(
+                [link.formula(x) for link in self._links], sp.Matrix(cov), mean
+            )
         own = [sp.Dummy(f"y_{i}", real=True) for i in range(self._given.size)]
         symbols = symbols.replace(",", " ").split() if isinstance(symbols, str) else symbols
         if symbols is not None and not len(symbols) == len(set(symbols)) == len(own):
             raise InputError(
                 f"Got {len(set(symbols))} symbols for {len(own)} variables. Give one each."
             )
-        named = [sp.Symbol(s, real=True) if isinstance(s, str) else s for s in symbols or [y.name for y in own]]
+        named = [
+            sp.Symbol(s, real=True) if isinstance(s, str) else s
+            for s in symbols or [y.name for y in own]
+        ]
         return density.formula(model, own).xreplace(dict(zip(own, named)))
 
     def plot(self, ax: Any = None, variables: Any = None) -> Any:

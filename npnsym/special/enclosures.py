@@ -35,7 +35,7 @@ def bivariate(h: acb, k: acb, r: arb) -> acb:
     if is_real and r < 0 and (h + k).real.contains(0) and not (h + k).is_zero():
         # Near r = -1 the integrand magnifies the rounding in h + k, so that is taken out.
         both = h.real.union(-k.real)
-        slack = 4 * both.rad() * (-both.abs_lower() ** 2 / 2).exp()
+        slack = 4 * both.rad() * (-(both.abs_lower() ** 2) / 2).exp()
         return bivariate(acb(both.mid()), acb(-both.mid()), r) + within(slack)
     density = _Density(h, k)
     if r < 0 and (is_real or ((h + k) ** 2).real > ((h + k) ** 2).imag.abs_upper()):

@@ -1,22 +1,22 @@
 """The moments of a function of a Gaussian vector, as goals for the engine."""
 
-from npnsym.symbolic.unevaluated.moment import is_closed_form
-from npnsym.analysis.balls import constant
-from npnsym.special.quotient import TinyQuotient
 from math import comb
 
 import sympy as sp
 from sympy.logic.boolalg import Boolean
 
+from npnsym.analysis.balls import constant
 from npnsym.analysis.joint import dependent_variables
 from npnsym.analysis.transform import as_plain_function
 from npnsym.errors import InputError, WorkLimit, brief
 from npnsym.inputs.laws import MultiNormal
 from npnsym.inputs.parser import indicator
+from npnsym.special.quotient import TinyQuotient
 from npnsym.symbolic.algebra.writing import size
 from npnsym.symbolic.engine import expect
 from npnsym.symbolic.goals import Rule, goal_of, guarded, weakest_dropped
 from npnsym.symbolic.unevaluated.joint import quotient
+from npnsym.symbolic.unevaluated.moment import is_closed_form
 
 _RARE = 1e-30
 _MOST_EXPANDED = 3000  # parts in an expression that is worth multiplying out
@@ -101,7 +101,9 @@ class _Moments:
             inside = self.value(sp.Piecewise((h, self._given), (0, True)))  # h is real only there
         if self._chance == 1:
             return inside
-        is_plain = not (self._chance * inside).free_symbols and is_closed_form(self._chance * inside)
+        is_plain = not (self._chance * inside).free_symbols and is_closed_form(
+            self._chance * inside
+        )
         if is_plain and inside != 0 and constant(self._chance, 4) < _RARE:
             return TinyQuotient(inside, self._chance)
         spread = sp.Add(*(quotient(term, self._chance) for term in sp.Add.make_args(inside)))

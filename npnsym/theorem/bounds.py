@@ -25,18 +25,27 @@ def derivative_bound(f: Transform) -> float:
     if f.parameters or (form := normal_form(f.expr)) is None:
         return inf
     rows = [
-        (abs(complex(weight * sp.exp(kernel.coefficient(0)))), n, min(1, abs(complex(kernel.coefficient(1)))))
+        (
+            abs(complex(weight * sp.exp(kernel.coefficient(0)))),
+            n,
+            min(1, abs(complex(kernel.coefficient(1)))),
+        )
         for kernel, (n,), weight in terms(form)
     ]
     # The k-th derivative of x^n e^(bx) at 0 falls in size from k = n/(1 - |b|) on.
     last = max((n / (1 - rate) for _, n, rate in rows if n), default=0) + 2
     if last > _MOST_ORDERS:
         return inf
-    sizes = (sum(c * perm(k, n) * rate ** (k - n) for c, n, rate in rows if k >= n) for k in range(1, int(last) + 1))
+    sizes = (
+        sum(c * perm(k, n) * rate ** (k - n) for c, n, rate in rows if k >= n)
+        for k in range(1, int(last) + 1)
+    )
     return float(max(sizes))
 
 
-def bounds(delta: float, size: int, most: float, kappa: float, lam: float) -> Iterator[tuple[str, float]]:
+def bounds(
+    delta: float, size: int, most: float, kappa: float, lam: float
+) -> Iterator[tuple[str, float]]:
     """`most` is N; infinite where f fails a hypothesis. Lemma 3.1 needs only delta < 1."""
     epsilon, drift = delta / (1 - delta), delta**2 / (1 - delta)
     yield "Lemma 3.1", drift

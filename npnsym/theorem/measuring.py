@@ -62,7 +62,9 @@ def _measured(
     promised: dict[str, float] = {}
     if numeric and delta < 1:
         most = bounds.derivative_bound(numbers.problems[0].f) if alike and not failures else inf
-        promised = dict(bounds.bounds(float(delta), given.size, most, float(kappa[0]), float(slope[0] ** 2)))
+        promised = dict(
+            bounds.bounds(float(delta), given.size, most, float(kappa[0]), float(slope[0] ** 2))
+        )
     return Structure(
         precision=shown[0],
         covariance=shown[1],

@@ -1,7 +1,6 @@
 """What `structure` returns, and how it shows itself."""
 
 from collections.abc import Iterator
-from npnsym.theorem.bounds import MEANINGS
 from dataclasses import dataclass
 from textwrap import wrap
 from typing import Any
@@ -13,6 +12,7 @@ from npnsym.display import plots
 from npnsym.display.names import text
 from npnsym.display.printer import latex, number
 from npnsym.errors import InputError, brief
+from npnsym.theorem.bounds import MEANINGS
 
 _LARGEST_SHOWN = 10
 _PANELS = {
@@ -67,9 +67,13 @@ class Structure:
     def _lemmas(self) -> Iterator[str]:
         """What each says, with its measured error and its bound."""
         if self.errors:
-            yield "Below, B is X's precision less I, delta its norm, and epsilon is delta/(1 - delta)."
+            yield "B is X's precision less I, delta its norm, and epsilon is delta/(1 - delta)."
         for name, error in self.errors.items():
-            bound = f"the bound is {self.bounds[name]:.3g}" if name in self.bounds else "no bound applies"
+            bound = (
+                f"the bound is {self.bounds[name]:.3g}"
+                if name in self.bounds
+                else "no bound applies"
+            )
             yield f"{name}: {MEANINGS[name]}. The error is {error:.3g}, and {bound}."
 
     def __repr__(self) -> str:

@@ -4,7 +4,6 @@ The numerical side is given f, g and the entries of the law. It is told nothing 
 concluded: not that a value is 0, nor a symmetry, nor the correlation.
 """
 
-from npnsym.verify.comparison import Comparison
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -31,6 +30,7 @@ from npnsym.precise.outcome import Method, Outcome
 from npnsym.special.names import SPECIAL
 from npnsym.symbolic.moments import closed_form
 from npnsym.symbolic.unevaluated.moment import is_closed_form
+from npnsym.verify.comparison import Comparison
 from npnsym.verify.formulas import Claim, read_formula, rounded_number
 from npnsym.verify.options import read_options, read_problem, read_quantity, require_meaning
 from npnsym.verify.points import ORDINARY, WIDE, Point, Points, Regime

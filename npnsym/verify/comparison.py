@@ -40,23 +40,36 @@ class Comparison(NamedTuple):
             if pair.cov.is_Symbol and not sp.Tuple(*(own[:2] for own in pairs)).has(pair.cov)
         }
         left = equality.difference(theirs, ours, bounds)
-        if left is None or left.has(sp.I, equality.Plackett) or length(theirs - ours) < length(left):
+        if (
+            left is None
+            or left.has(sp.I, equality.Plackett)
+            or length(theirs - ours) < length(left)
+        ):
             left = left if left == 0 else theirs - ours
         return cls(ours, left)
 
     def suspects(self, points: Points, bits: int) -> Iterator[Target]:
-        """The points at which the difference is largest beside our formula, if it shows in `bits`."""
+        """Where the difference is largest beside our formula, if it shows in `bits`."""
         left = self.difference
-        if left is None or left == 0 or length(left) > _MOST_LENGTH or not is_closed_form(left + self.ours):
+        if (
+            left is None
+            or left == 0
+            or length(left) > _MOST_LENGTH
+            or not is_closed_form(left + self.ours)
+        ):
             return
         scored = [(self._share(left, point), point) for point in points.far_and_wide(left)]
-        visible = sorted((row for row in scored if row[0] > -bits), key=lambda row: -min(row[0], -10))
+        visible = sorted(
+            (row for row in scored if row[0] > -bits), key=lambda row: -min(row[0], -10)
+        )
         yield from (Target(iter([point]), False) for _, point in visible[:_SUSPECTS])
 
     def _share(self, left: sp.Expr, point: Point) -> float:
         """Its binary logarithm."""
         with suppress(ArithmeticError, NpnsymError):
-            gap, whole = (value_at(e, [*point], [*point.values()], 8, 200) for e in (left, self.ours))
+            gap, whole = (
+                value_at(e, [*point], [*point.values()], 8, 200) for e in (left, self.ours)
+            )
             if not gap.contains(0):
                 return size(gap) - size(whole) if not whole.contains(0) else 0
         return -inf

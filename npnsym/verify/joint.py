@@ -1,8 +1,7 @@
 """Digits of E h for a Gaussian vector, and a formula for it against numbers found without it."""
 
-from contextlib import suppress
-from npnsym.verify.comparison import Comparison
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,6 +21,7 @@ from npnsym.symbolic.rules.unsolved import Unevaluated
 from npnsym.symbolic.unevaluated.joint import Estimated, is_float_bound
 from npnsym.symbolic.unevaluated.moment import Moment
 from npnsym.symbols import x
+from npnsym.verify.comparison import Comparison
 from npnsym.verify.evaluation import Estimate
 from npnsym.verify.formulas import read_formula, rounded_number
 from npnsym.verify.options import read_options
@@ -80,7 +80,9 @@ def checked(
 
     def run(digits: Any, regimes: Sequence[Regime]) -> Check:
         options = read_options(digits, "auto", None)
-        checker = _JointChecker(expr, options, rounded_number(formula), comparison, law, h, callers, regimes)
+        checker = _JointChecker(
+            expr, options, rounded_number(formula), comparison, law, h, callers, regimes
+        )
         difference = comparison and comparison.difference
         shown = None if difference is None else difference.xreplace(callers)
         return Check(checker.until_failure(), options.dps, shown)

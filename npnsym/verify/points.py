@@ -105,9 +105,11 @@ class Points:
                 yield Target(iter([self._point(place, 15)]), required)
 
     def far_and_wide(self, expr: sp.Expr) -> Iterator[Point]:
-        """Where a small `expr` may show: at the ends of each symbol's range, and where a sum in it is 0."""
+        """Where a small `expr` may show: along each symbol's range, and at the zeros of its sums."""
         places = [self._place(index, regime) for index, regime in enumerate(ORDINARY + WIDE)]
-        sums = [u for u in sp.ordered(expr.atoms(sp.Add)) if len(u.args) < 4 and u != expr][:_MOST_BRANCHES // 3]
+        sums = [u for u in sp.ordered(expr.atoms(sp.Add)) if len(u.args) < 4 and u != expr][
+            : _MOST_BRANCHES // 3
+        ]
         start = places[0]
 
         def signs(symbol: sp.Symbol, value: float) -> tuple[int, ...]:
@@ -116,7 +118,9 @@ class Points:
 
         for symbol in self._symbols:
             line = self._line(symbol)
-            zeros = _crossings(partial(signs, symbol), line[::4]) if sp.Tuple(*sums).has(symbol) else []
+            zeros = (
+                _crossings(partial(signs, symbol), line[::4]) if sp.Tuple(*sums).has(symbol) else []
+            )
             places += [{**start, symbol: value} for value in (*zeros, *line[::6], line[-1])]
         variances = [{**start, **dict.fromkeys(self._variances, size)} for size in _SIZES[::6]]
         return (self._point(place, 15) for place in places + variances)

@@ -1,8 +1,5 @@
 """What `check` returns, and how it shows itself."""
 
-from npnsym.display.layout import LINE, Chain, chain_lines
-from npnsym.display.plain import plain
-from npnsym.symbolic.algebra.writing import size
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -15,9 +12,12 @@ import sympy as sp
 from mpmath import libmp
 
 from npnsym.display import plots, tables
+from npnsym.display.layout import LINE, Chain, chain_lines
 from npnsym.display.names import text
+from npnsym.display.plain import plain
 from npnsym.display.printer import latex, number
 from npnsym.errors import brief
+from npnsym.symbolic.algebra.writing import size
 from npnsym.verify.points import Point
 
 _TEX = {
@@ -194,7 +194,8 @@ class Check:
             )
             verdict = "" if trial.status == "passed" else f"  <- {trial.status}"
             value = f": {trial.note}" if trial.value is None else f": {self._expected(trial)}"
-            sections.append((f"{_WORDS.get(trial.quantity, trial.quantity)}{point and ' at '}{point}{value}{verdict}", rows))
+            name = _WORDS.get(trial.quantity, trial.quantity)
+            sections.append((f"{name}{point and ' at '}{point}{value}{verdict}", rows))
         verdict = f"{self.status}: {self._score()}{self._reason('; ')}"
         algebra = f"{_PROVED}\n" if self.proved else ""
         if self._remainder is not None:
@@ -214,14 +215,15 @@ class Check:
             verdict = "" if trial.status == "passed" else rf"\quad \textbf{{{trial.status}}}"
             value = "" if trial.value is None else f" = {number(self._expected(trial))}"
             gap = r" \\ &\qquad " if len(value + point + verdict) > _LONGEST_HEADING else r" \quad "
-            heading = rf"{_TEX.get(trial.quantity) or text(trial.quantity)}{value}{gap}{point and f'({point})'}{verdict}"
+            name = _TEX.get(trial.quantity) or text(trial.quantity)
+            heading = rf"{name}{value}{gap}{point and f'({point})'}{verdict}"
             sections.append((heading, [[rf"\text{{{r[0]}}}", *map(number, r[1:])] for r in rows]))
         caption = rf"\textbf{{{self.status}}}\text{{: {self._score()}}}"
         caption += text(brief(self._reason("; "), 70)) if self._reason("") else ""
-        rows = [text(_PROVED)] if self.proved else []
+        algebra = [text(_PROVED)] if self.proved else []
         if self._remainder is not None:
-            rows = [text(_DIFFERENCE), *chain_lines(Chain([self._remainder]), LINE)]
-        caption = r" \\ &".join([caption, *rows])
+            algebra = [text(_DIFFERENCE), *chain_lines(Chain([self._remainder]), LINE)]
+        caption = r" \\ &".join([caption, *algebra])
         return tables.as_latex(caption, _HEADER, sections)
 
     def _repr_latex_(self) -> str:

@@ -1,6 +1,5 @@
 """A formula tried at one point after another, against numbers that were found without it."""
 
-from npnsym.verify.comparison import Comparison
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -23,6 +22,7 @@ from npnsym.digits.routes import Options
 from npnsym.errors import DivergenceError, InputError, NpnsymError, PrecisionError
 from npnsym.precise.outcome import Outcome
 from npnsym.symbolic.unevaluated.joint import Estimated
+from npnsym.verify.comparison import Comparison
 from npnsym.verify.formulas import digits_in
 from npnsym.verify.points import Point, Points, Regime, Target
 from npnsym.verify.report import Status, Trial

@@ -10,6 +10,8 @@ from npnsym.display.layout import Chain
 from npnsym.inputs.forms import read_expression
 from npnsym.locking import exclusive
 from npnsym.special.names import SPECIAL
+from npnsym.writing import staircases
+from npnsym.writing.notation import Named
 from npnsym.writing.writer import Writer
 
 
@@ -26,7 +28,7 @@ def latex(expr: Any) -> Latex:
 
     >>> import npnsym as ns
     >>> print(latex(ns.tau("sin(x)")))
-    e^{-\left(\sigma_{ii} + \sigma_{jj}\right)/2} \sinh \sigma_{ij}
+    e^{-(\sigma_{ii} + \sigma_{jj})/2} \sinh \sigma_{ij}
     """
     if hasattr(expr, "latex"):
         return Latex(expr.latex())
@@ -39,7 +41,7 @@ def latex(expr: Any) -> Latex:
 
 
 def _read(expr: Any) -> sp.Basic:
-    if isinstance(expr, sp.MatrixBase | list) or getattr(expr, "ndim", 0):
+    if isinstance(expr, sp.MatrixBase | list) or getattr(expr, "shape", None):
         return sp.ImmutableMatrix(sp.Matrix(_entries(expr)))
     return expr if isinstance(expr, sp.Basic) else read_expression(expr, SPECIAL, "expr")
 
@@ -60,6 +62,10 @@ def bare(expr: sp.Basic) -> tuple[sp.Basic, Sequence[sp.Basic]]:
 
 def _rows(expr: sp.Basic) -> Iterator[str]:
     expr, conditions = bare(expr)
+    stairs = (
+        staircases.recognised(expr) if isinstance(expr, sp.Expr) and not expr.is_Matrix else None
+    )
+    expr = stairs.summed(stairs.term) if stairs else expr
     parts = list(expr) if expr.is_Matrix else list(expr.args) if isinstance(expr, sp.Eq) else [expr]
     writer = Writer(parts)
     written = list(map(writer.written, parts))
@@ -68,5 +74,8 @@ def _rows(expr: sp.Basic) -> Iterator[str]:
     else:
         yield from layout.chain_lines(Chain(written), layout.LINE)
     definitions = [[own.symbol, own.value] for own in writer.abbreviations.used_by(*written)]
+    for side in stairs.distinct if stairs else ():
+        lists = (own.args[:2] for own in (side.threshold, side.height))
+        definitions += [[Named(letter, sp.S.Zero), values] for letter, values in lists]
     for word, chains in (("for", [conditions] * len(conditions)), ("where", definitions)):
         yield from layout.listed(word, chains) if chains else ()

@@ -1,4 +1,4 @@
-"""What a formula's parts mean, read from where they stand: its correlations, variances and limits."""
+"""A formula's correlations, variances and limits, known by where they stand in it."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator

@@ -40,7 +40,9 @@ def inverse(term: Monomial) -> Monomial:
 def quotient(above: Terms, below: Terms) -> Monomial | None:
     """Where the one is a monomial times the other."""
     candidates = (term.times(inverse(below[0])) for term in above if len(above) == len(below))
-    return next((q for q in candidates if not merged(above + product(scaled([q], -1), below))), None)
+    return next(
+        (q for q in candidates if not merged(above + product(scaled([q], -1), below))), None
+    )
 
 
 def common_factor(terms: Terms) -> Powers:
@@ -53,3 +55,29 @@ def common_factor(terms: Terms) -> Powers:
 
 def as_expr(terms: Terms) -> sp.Expr:
     return sp.Add(*(term.as_expr() for term in terms))
+
+
+def by_denominator(terms: Iterable[Monomial]) -> dict[frozenset, Terms]:
+    groups: dict[frozenset, Terms] = {}
+    for term in terms:
+        below = frozenset(b for b, n in term.powers.items() if n < 0 and b.free_symbols)
+        groups.setdefault(below, []).append(term)
+    return groups
+
+
+def denominators(terms: Terms) -> frozenset:
+    return frozenset().union(*by_denominator(terms))
+
+
+def multiple(group: Terms, threshold: Terms) -> Monomial | None:
+    """The factor, if it has nothing to do with the threshold."""
+    q = quotient(group, threshold)
+    own = {base for term in threshold for base in term.powers if base.free_symbols}
+    return q if q and not own & set(q.powers) else None
+
+
+def less_square(exponent: Terms, threshold: Terms) -> Terms | None:
+    """The exponent less -h^2/2, where that shortens it."""
+    square = scaled(product(threshold, threshold), sp.S.Half)
+    left = merged(exponent + square)
+    return left if len(left) <= len(exponent) - len(square) else None

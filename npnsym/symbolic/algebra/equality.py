@@ -6,7 +6,7 @@ exponential, times those functions at arguments in the same form. Every move is 
 the covariance is valid, so a difference of 0 is a proof. Any other difference proves nothing.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache, reduce
 
 import sympy as sp
@@ -26,7 +26,7 @@ _MOST_POWER = 400
 
 
 class Plackett(sp.Function):
-    """At (h^2 + k^2, h k, r): the bivariate normal density, integrated over the correlation to r."""
+    """At (h^2 + k^2, h k, r): the density at (h, k), integrated over the correlation to r."""
 
     @classmethod
     def eval(cls, squares: sp.Expr, product: sp.Expr, r: sp.Expr) -> sp.Expr | None:
@@ -61,7 +61,7 @@ def _angle(y: sp.Expr, x: sp.Expr) -> sp.Expr:
     return sp.pi / 2 - sp.asin(x / sp.sqrt(x**2 + y**2)) if is_above else sp.atan2(y, x)
 
 
-_IN_FEWER = {
+_IN_FEWER: dict[type, Callable[..., sp.Expr]] = {
     GramRoot: lambda c, p: sp.sqrt(p - c**2),
     NormalCDF: _cdf,
     NormalSpread: lambda u, v: v * density(u, v),
@@ -90,7 +90,9 @@ def _in_fewer(expr: sp.Basic) -> sp.Basic:
     return _in_fewer(value) if type(expr) is sp.factorial else value
 
 
-def difference(first: sp.Expr, second: sp.Expr, bounds: Mapping[sp.Symbol, sp.Expr]) -> sp.Expr | None:
+def difference(
+    first: sp.Expr, second: sp.Expr, bounds: Mapping[sp.Symbol, sp.Expr]
+) -> sp.Expr | None:
     """None if it is too much work. `bounds` give, for some symbols, a number above their size."""
     if first == second:
         return sp.S.Zero
@@ -169,7 +171,6 @@ class _Normaliser:
         return [Product(field.one, exponent, rest=sp.Mul(*others))]
 
     def _power(self, base: list[Product], n: sp.Expr) -> list[Product]:
-        field = self._field
         if n.is_Integer and 0 < n <= _MOST_POWER:
             return reduce(self._times, [base] * int(n))
         if not base and not n.is_positive:
@@ -180,13 +181,19 @@ class _Normaliser:
         content, powers = self._factorised(term.weight)
         powers |= {index: powers.get(index, 0) + _HALF for index in term.roots}
         signs = {index: self._sign(index) for index in powers}
-        if not n.is_Integer and (0 in signs.values() or not term.rest.is_positive or term.exponent.parts()[1]):
+        if not n.is_Integer and (
+            0 in signs.values() or not term.rest.is_positive or term.exponent.parts()[1]
+        ):
             return self._product(rest=self._written(base) ** n)
-        content *= sp.prod(sign**power for index, power in powers.items() if (sign := signs[index]) < 0)
+        content *= sp.prod(
+            sign**power for index, power in powers.items() if (sign := signs[index]) < 0
+        )
         if not (n.is_Integer or content.is_positive):
             return self._product(rest=self._written(base) ** n)
         factors = [self._product(rest=self._number_power(content * term.rest, n))]
-        factors += [self._factor_power(index, signs[index] or 1, k * n) for index, k in powers.items()]
+        factors += [
+            self._factor_power(index, signs[index] or 1, k * n) for index, k in powers.items()
+        ]
         if term.exponent:
             factors.append(self._terms(sp.exp(self._writer.ratio(term.exponent) * n)))
         return reduce(self._times, factors)
@@ -195,7 +202,9 @@ class _Normaliser:
         """By primes, so that 4^p is 2^(2p)."""
         if n.is_Rational or not base.is_Rational:
             return base**n
-        return sp.Mul(*(sp.expand(p ** (k * n)) for p, k in sp.factorrat(base, limit=10**4).items()))
+        return sp.Mul(
+            *(sp.expand(p ** (k * n)) for p, k in sp.factorrat(base, limit=10**4).items())
+        )
 
     def _factor_power(self, index: int, sign: int, n: sp.Expr) -> list[Product]:
         """Of a factor times its sign. Whole powers go in the weight, and a half in the roots."""
@@ -203,7 +212,9 @@ class _Normaliser:
         number, free = sp.expand(n).as_coeff_Add(rational=True)
         whole, part = divmod(number, 1)
         factor = Ratio(field, field.factors[index] * sign, {})
-        weight = reduce(Ratio.__mul__, [factor if whole > 0 else factor.inverse()] * abs(whole), field.one)
+        weight = reduce(
+            Ratio.__mul__, [factor if whole > 0 else factor.inverse()] * abs(whole), field.one
+        )
         if part == _HALF and free == 0 and sign > 0:
             return [Product(weight, field.zero, frozenset([index]))]
         return self._product(weight, field.as_expr(factor.above) ** (part + free))

@@ -129,13 +129,17 @@ class Writer:
             ]
             nested = 2 < len(terms) <= _MOST_NESTED_TERMS
             plain = collect(terms, 1) if nested else sp.Add(*(t.as_expr() for t in terms))
-            shorter = self._with_determinant(poly) if nested and self._link is not None else []
+            shorter = (
+                self._with_determinant(poly, self._link)
+                if nested and self._link is not None
+                else []
+            )
             self._polynomials[key] = min([*shorter, plain], key=size)
         return self._polynomials[key]
 
-    def _with_determinant(self, poly: fmpq_mpoly) -> Iterator[sp.Expr]:
+    def _with_determinant(self, poly: fmpq_mpoly, link: int) -> Iterator[sp.Expr]:
         """As (1 + a)(1 + b) - c^2, and not its five terms; or as a multiple of that, and a rest."""
-        field, apart = self.field, poly.subs({self._link: 0})
+        field, apart = self.field, poly.subs({link: 0})
         if len(poly - apart) == 1 and 3 < len(poly) <= _MOST_FACTORED_TERMS:
             content, factors = apart.factor()
             signs = [-1 if factor.coeffs()[-1] < 0 else 1 for factor, _ in factors]
@@ -143,7 +147,7 @@ class Writer:
             number = to_sympy(content) * prod(sign**n for (_, n), sign in zip(factors, signs))
             yield sp.Mul(number, *sums) + field.as_expr(poly - apart)
         for factor in field.factors[len(field.generators) :]:
-            if 3 < len(factor) < len(poly) and factor.degrees()[self._link]:
+            if 3 < len(factor) < len(poly) and factor.degrees()[link]:
                 quotient, rest = divmod(poly, factor)
                 if quotient and len(quotient) + len(rest) < len(poly) / 2:
                     yield field.as_expr(quotient) * self.polynomial(factor) + field.as_expr(rest)
@@ -185,7 +189,9 @@ class Writer:
         whole = Monomial(number, {})
         for base, n in powers.items():  # a weight such as sqrt(2) is a generator of its own
             is_root = base.is_Pow and base.exp.is_Rational and base.base.is_positive
-            whole = whole.times(Monomial(sp.S.One, {base.base: base.exp * n} if is_root else {base: n}))
+            whole = whole.times(
+                Monomial(sp.S.One, {base.base: base.exp * n} if is_root else {base: n})
+            )
         return whole
 
     def ratio(self, value: Ratio, factor: Product | None = None) -> sp.Expr:

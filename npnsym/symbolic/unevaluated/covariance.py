@@ -1,7 +1,5 @@
 """The unevaluated covariance of a pair."""
 
-from npnsym.special.sums import fresh_index
-from npnsym.inputs.forms import is_abstract
 from typing import Any
 
 import sympy as sp
@@ -16,6 +14,7 @@ from npnsym.elementary.table import ODD
 from npnsym.errors import PrecisionError
 from npnsym.inputs.forms import is_abstract
 from npnsym.inputs.laws import NormalPair
+from npnsym.special.sums import fresh_index
 from npnsym.symbolic.unevaluated.expectation import Expectation, expectation_of
 from npnsym.symbolic.unevaluated.moment import (
     BOUND,
@@ -91,9 +90,14 @@ class Covariance(Moment):
             return None
         means = self._means(0).rewrite(sp.Sum)
         if law == NormalPair.twice(law.first):
-            return Expectation(Body(f.args[0] * g.args[0]), sp.S.Zero, *law.first).rewrite(sp.Sum) - means
+            return (
+                Expectation(Body(f.args[0] * g.args[0]), sp.S.Zero, *law.first).rewrite(sp.Sum)
+                - means
+            )
         p, q = (fresh_index(letter, self) for letter in "pq")
-        weight = f.taylor(p, law.mean_i) * g.taylor(q, law.mean_j) / (sp.factorial(p) * sp.factorial(q))
+        weight = (
+            f.taylor(p, law.mean_i) * g.taylor(q, law.mean_j) / (sp.factorial(p) * sp.factorial(q))
+        )
         moment = gaussian_moment(p, q, cov=law.as_vector().cov)
         return sp.Sum(weight * moment, (q, 0, sp.oo), (p, 0, sp.oo)) - means
 

@@ -1,6 +1,5 @@
 """The unevaluated mean of a derivative of f."""
 
-from npnsym.special.sums import fresh_index
 from typing import Any
 
 import sympy as sp
@@ -14,6 +13,7 @@ from npnsym.analysis.symmetry import symmetry
 from npnsym.elementary.table import EVEN, ODD
 from npnsym.inputs.forms import is_abstract
 from npnsym.inputs.laws import Normal, NormalPair
+from npnsym.special.sums import fresh_index
 from npnsym.symbolic.unevaluated.moment import (
     BOUND,
     Body,
@@ -54,7 +54,9 @@ class Expectation(Moment):
         if not is_abstract(body.args[0]):
             return None
         u = fresh_index("u", self)
-        return sp.Sum(body.taylor(2 * u + k, mean) * (var / 2) ** u / sp.factorial(u), (u, 0, sp.oo))
+        return sp.Sum(
+            body.taylor(2 * u + k, mean) * (var / 2) ** u / sp.factorial(u), (u, 0, sp.oo)
+        )
 
     def doit(self, **hints: Any) -> sp.Expr:
         """Derive it again, as after a function or a parameter is substituted."""

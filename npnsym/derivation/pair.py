@@ -1,97 +1,48 @@
-"""The derivations that callers ask for: of a pair's quantities, and of a mean in several variables."""
+"""The derivation of a quantity of one transform or two."""
 
-from sympy.core.function import AppliedUndef
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 import sympy as sp
+from sympy.core.function import AppliedUndef
 
 from npnsym.analysis.balls import sign_of
-from npnsym.analysis.joint import dependent_variables
 from npnsym.analysis.problem import Problem, read_pair
-from npnsym.analysis.transform import as_plain_function
-from npnsym.derivation import setting, staircases
+from npnsym.derivation import ends, setting, staircases
 from npnsym.derivation.by_rules import Narrator
-from npnsym.derivation.by_series import PaperRoute, is_entire, is_hypergeometric
+from npnsym.derivation.by_series import PaperRoute
 from npnsym.derivation.means import Cov, Mean, applied, mean_derivative
+from npnsym.derivation.smoothed import is_entire, is_hypergeometric
 from npnsym.derivation.step import Line, Reason
 from npnsym.derivation.worked import Derivation
 from npnsym.display.layout import inline
 from npnsym.errors import DivergenceError, brief
 from npnsym.inputs.forms import is_abstract
-from npnsym.inputs.laws import STANDARD, X_I, X_J, MultiNormal
+from npnsym.inputs.laws import STANDARD, X_I, X_J, NormalPair
 from npnsym.inputs.quantity import Quantity
 from npnsym.locking import exclusive
 from npnsym.symbolic import vector
-from npnsym.symbolic.goals import Rule, weakest_dropped
-from npnsym.symbolic.moments import closed_form, formula, rules_for, variance
-from npnsym.symbolic.normal_form import as_expr, most_gates, normal_form, oriented
+from npnsym.symbolic.algebra.writing import size
+from npnsym.symbolic.goals import weakest_dropped
+from npnsym.symbolic.moments import closed_form, rules_for, variance
 from npnsym.symbolic.rules.family import Terms
 from npnsym.symbolic.rules.unsolved import Unevaluated
-from npnsym.symbolic.unevaluated.joint import Estimated
 from npnsym.symbolic.unevaluated.moment import Moment
-from npnsym.symbols import x
+from npnsym.symbols import sigma_ii, sigma_ij, sigma_jj, x
 from npnsym.verify.options import one_of, read_problem, read_quantity, require_meaning
-from npnsym.writing.notation import Named, rounded
+from npnsym.writing.notation import Named
+from npnsym.writing.staircases import DoubleSum
 
 _ROUTES = "auto", "series", "rules"
-_COLLECTED = "Substitute from the steps above, and collect like terms."
-_GATES = Reason(setting.NORMAL_FORM, "Write it as a sum of smooth terms, each times its gates.")
-_MOST_TERMS_SHOWN = 40
-
-
-def _result(words: str, label: sp.Expr, value: sp.Expr, title: str = "Result") -> Iterator[Line]:
-    """An integral that is left is given as a number, where it is one."""
-    reason, is_number = Reason(title, words), not (value.free_symbols or is_abstract(value))
-    if is_number and value.has(Moment) and not value.has(Estimated):
-        yield Line(reason.plus("Quadrature gives the number."), label, rounded(value), True)
-    else:
-        yield Line(reason, label, value, True)
-
-
-def _normal_form(label: sp.Expr, h: sp.Expr, variables: tuple[sp.Expr, ...]) -> Iterator[Line]:
-    form = normal_form(h, variables)
-    if form and most_gates(form) and len(form) <= _MOST_TERMS_SHOWN:
-        if (gated := as_expr(oriented(form), variables)) != h:
-            yield Line(_GATES, label, gated)
-
-
-def _substituted(law: MultiNormal) -> str:
-    pairs = (f"{inline(old)} $=$ {inline(new)}" for old, new in dependent_variables(law).items())
-    return f"The law is singular, with {setting.listed(found)}." if (found := list(pairs)) else ""
-
-
-class JointDerivation(Derivation):
-    def __init__(self, law: MultiNormal, h: sp.Expr, callers: Mapping) -> None:
-        self._law, self._functions, self._callers = law.seen_by(h), [as_plain_function(h)], callers
-        self._h, self._rule = h, vector.rule_for(law, h)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return JointDerivation, (self._law, self._h, self._callers)
-
-    @cached_property
-    @exclusive
-    def value(self) -> sp.Expr:
-        return formula(self._rule).xreplace(self._callers)
-
-    @property
-    def _conditions(self) -> Sequence[sp.Basic]:
-        return self._rule.conditions
-
-    def _lines(self) -> Iterator[Line]:
-        law, rule, h = self._law, self._rule, Named("h", self._h)
-        words = f"{setting.of_vector(law)} {_substituted(law)} We want the mean of $h$."
-        yield Line(Reason(setting.SETTING, words), h, self._h)
-        narrator = Narrator(law, {}, list(setting.symmetries(law, False)))
-        label = narrator.labels[rule.goal] = Named(r"\mathbb{E}[h]", Mean.of(self._h, law))
-        if isinstance(rule, Terms) and not dependent_variables(law):
-            yield from _normal_form(h, self._functions[0], law.variables)
-        if not isinstance(rule, Unevaluated):
-            yield from narrator.lines(rule)
-        is_solved = not isinstance(rule, Unevaluated)
-        yield from _result(_COLLECTED if is_solved else "No rule applies.", label, rule.value)
+_CONSTANTS = {
+    Quantity.KAPPA: ("Unit variance", r"is the case $\sigma_{ii} = \sigma_{jj} = \sigma_{ij} = 1$"),
+    Quantity.LAM: (
+        "Slope",
+        r"is the slope of $\tau_{ij}$ in $\sigma_{ij}$ at 0, with unit variances",
+    ),
+}
 
 
 class PairDerivation(Derivation):
@@ -172,37 +123,57 @@ class PairDerivation(Derivation):
             return True
         if any(map(is_abstract, self._functions)):
             return True
-        is_power = all(map(is_hypergeometric, both)) and law.cov.is_Symbol and self._quantity.is_of_pair
+        is_power = (
+            all(map(is_hypergeometric, both)) and law.cov.is_Symbol and self._quantity.is_of_pair
+        )
         return not any(law.means) and (all(map(is_entire, both)) or is_power)
 
     def _lines(self) -> Iterator[Line]:
-        problem, quantity = self._problem, self._quantity
-        label, meaning = self._label(quantity)
-        law = setting.of_pair(problem.gaussian) if quantity.is_of_pair else setting.of_single(problem.gaussian.first)
-        opening = Reason(setting.SETTING, law).plus(_substituted(self._law), f"We want {meaning}.")
-        named = [(f, applied(letter, f, x)) for f, letter in reversed(self._letters.items())]
-        value = sp.Mul(*(rule.value for rule in self._rules))
-        is_staircase = quantity is Quantity.TAU and self._route != "series" and staircases.are_quantisers(problem)
-        paper = PaperRoute(problem, quantity, label, value) if not is_staircase and self._takes_series() else None
-        for f, name in named:
-            is_bare = paper and isinstance(f, AppliedUndef) and f.args == (x,)
-            yield Line(opening, name, paper.taylor_series(f) if paper and is_bare else f)
-        if is_staircase:
-            yield from staircases.lines(problem, label)
-        elif paper:
+        problem, quantity, paper = self._problem, self._quantity, None
+        label, value = self._label(quantity)[0], sp.Mul(*(rule.value for rule in self._rules))
+        stairs = DoubleSum.of(problem.f.expr, problem.g.expr, problem.gaussian)
+        if stairs and quantity is Quantity.TAU and self._route != "series":
+            yield from self._opening()
+            yield from staircases.lines(stairs, label)
+        elif self._takes_series():
+            paper = PaperRoute(problem, quantity, label, value)
+            yield from self._opening(paper)
             yield from paper.lines()
-            if not value.has(Moment):
-                yield from _result(paper.summing, label, value)
-            elif not value.free_symbols and not is_abstract(value):
-                yield from _result("No closed form is known.", label, value)
+            reason = (
+                ends.after(self._rules) if value.has(Moment) else Reason("Result", paper.summing)
+            )
+            if (
+                not (last := ends.result(reason, label, value)).right.has(Moment)
+                or last.right != value
+            ):
+                yield last
         else:
-            if any(isinstance(r, Terms) for rule in self._rules for r in rule.walk()):
-                yield from (line for f, name in named for line in _normal_form(name, f, (x,)))
+            yield from self._opening(in_gates=True)
             yield from self._by_rules(label)
-            is_solved = not all(isinstance(rule, Unevaluated) for rule in self._rules)
-            yield from _result(_COLLECTED if is_solved else "No rule applies.", label, value)
-        if not self._asked:
-            yield from self._constants(paper)
+            yield ends.result(ends.after(self._rules), label, value)
+        for constant in () if self._asked else (Quantity.KAPPA, Quantity.LAM):
+            with suppress(DivergenceError):  # it is taken at unit variance, where it may not exist
+                yield from self._constant(constant, paper)
+
+    def _opening(self, paper: PaperRoute | None = None, in_gates: bool = False) -> Iterator[Line]:
+        """The setting, with each function as it was given; and then in gates."""
+        law, quantity = self._problem.gaussian, self._quantity
+        reason = Reason(
+            setting.SETTING,
+            setting.of_pair(law) if quantity.is_of_pair else setting.of_single(law.first),
+        )
+        reason = reason.plus(setting.singular(self._law), f"We want {self._label(quantity)[1]}.")
+        in_gates &= any(isinstance(own, Terms) for rule in self._rules for own in rule.walk())
+        later = []
+        for f, letter in reversed(self._letters.items()):
+            name, gated = applied(letter, f, x), ends.in_gates(f)
+            if paper and isinstance(f, AppliedUndef) and f.args == (x,):
+                f = paper.taylor_series(f)
+            elif f.has(sp.erf, sp.erfc) and size(gated) < size(f):  # x Phi(x) is how GELU is known
+                f = gated
+            yield Line(reason, name, f)
+            later += [Line(ends.GATES, name, gated)] if in_gates and gated != f else []
+        yield from later
 
     def _by_rules(self, label: sp.Expr) -> Iterator[Line]:
         problem, rules = self._problem, list(dict.fromkeys(self._rules))
@@ -220,32 +191,27 @@ class PairDerivation(Derivation):
         for rule in rules:
             yield from () if isinstance(rule, Unevaluated) else narrator.lines(rule)
 
-    def _constants(self, paper: PaperRoute | None) -> Iterator[Line]:
-        """Both are taken at unit variance, where they may not exist."""
-        problem = self._problem
-        law = problem.gaussian
-        is_general = len(law.free_symbols) == 3 and all(e.is_Symbol for e in law[:3]) and not any(law.means)
-        for quantity in (Quantity.KAPPA, Quantity.LAM):
-            try:
-                rules = rules_for(quantity, problem)
-            except DivergenceError:
-                continue
-            (label, meaning), value = self._label(quantity), sp.Mul(*(rule.value for rule in rules))
-            if quantity is Quantity.LAM:
-                title, words = "Slope", f"The constant {meaning}, "
-                words += r"is the slope of $\tau_{ij}$ in $\sigma_{ij}$ at 0, with unit variances." if is_general else "follows in the same way."
-            else:
-                title, words = "Unit variance", f"The constant {meaning}, "
-                is_case = is_general and problem.f == problem.g
-                words += r"is the case $\sigma_{ii} = \sigma_{jj} = \sigma_{ij} = 1$." if is_case else "follows in the same way."
-            extra = [c for c in weakest_dropped([*self._conditions, *(c for r in rules for c in r.conditions)]) if c not in self._conditions]
-            words = Reason(title, words).plus(setting.assumed(extra)).words
-            lines = [line._replace(needs=tuple(extra)) for line in _result(words, label, value, title)]
-            is_known = not lines[0].right.has(Moment) or lines[0].right != value
-            if paper and not any(law.means) and (quantity is Quantity.LAM or is_abstract(value)):
-                in_F = paper.slope() if quantity is Quantity.LAM else paper.unit_variance(label)
-                lines = [lines[0]._replace(right=in_F), *lines[:is_known]]
-            yield from lines
+    def _constant(self, quantity: Quantity, paper: PaperRoute | None) -> Iterator[Line]:
+        problem, law = self._problem, self._problem.gaussian
+        rules, (label, meaning) = rules_for(quantity, problem), self._label(quantity)
+        value = sp.Mul(*(rule.value for rule in rules))
+        title, how = _CONSTANTS[quantity]
+        is_general = law == NormalPair(sigma_ii, sigma_jj, sigma_ij, sp.S.Zero, sp.S.Zero)
+        if not is_general or (quantity is Quantity.KAPPA and problem.f != problem.g):
+            how = "follows in the same way"
+        every = weakest_dropped(
+            [*self._conditions, *(c for rule in rules for c in rule.conditions)]
+        )
+        needs = tuple(condition for condition in every if condition not in self._conditions)
+        reason = Reason(title, f"The constant {meaning}, {how}.").plus(setting.assumed(needs))
+        last = ends.result(reason, label, value)._replace(needs=needs)
+        if paper and not any(law.means) and (quantity is Quantity.LAM or is_abstract(value)):
+            yield last._replace(
+                right=paper.slope() if quantity is Quantity.LAM else paper.unit_variance(label)
+            )
+            if value.has(Moment) and last.right == value:
+                return
+        yield last
 
 
 @exclusive
