@@ -78,6 +78,12 @@ def reference_rows():
     for name, mean in (("zero means", None), ("symbolic means", [ns.mu_i, ns.mu_j])):
         times = [timed(ns.tau, row["f"], row["g"], mean=mean)[0] for row in rows]
         yield f"{len(rows)} pairs, {name}", duration(median(times)), duration(max(times))
+    times = [timed(lambda row: ns.derive(row["f"], row["g"]).latex(), row)[0] for row in REFERENCE]
+    yield (
+        f"`derive(f, g).latex()`, all {len(times)} pairs",
+        duration(median(times)),
+        duration(max(times)),
+    )
 
 
 def growth():

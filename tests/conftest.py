@@ -35,5 +35,5 @@ def fresh_engine():
                 getattr(value, "cache_clear", lambda: None)()
 
     forget()
-    yield
+    yield forget
     forget()

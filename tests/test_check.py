@@ -123,7 +123,7 @@ def test_the_table_and_the_plot():
 @pytest.mark.parametrize(
     ("words", "status", "shown"),
     [
-        (["derive", "sin(x)"], 0, "sinh(sigma_ij)"),
+        (["derive", "sin(x)"], 0, "sinh σ_ij"),
         (["derive", "-x^2", "cos x", "--latex"], 0, r"\begin{align}"),
         (["check", "sin(x)", "--dps", "100", "--method", "moments"], 0, "100 of 100"),
         (["check", "x", "-x", "--formula", "-sigma_ij"], 0, "passed"),

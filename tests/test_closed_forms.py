@@ -372,3 +372,19 @@ def test_a_quantiser_with_hundreds_of_levels():
     assert float(ns.tau("clip(round(16x), -128, 127)/16", cov=HALF)) == pytest.approx(
         0.5, rel=1e-12
     )
+
+
+def test_an_x_in_the_law_is_not_the_argument_of_f():
+    assert ns.expectation("x^2", mean="x", var=1) == ns.x**2 + 1
+    assert ns.expectation(ns.x**3, mean=ns.x, var=1) == ns.x**3 + 3 * ns.x
+    assert ns.check("x^2", cov=[["x", "r"], ["r", 1]], formula="2 r^2", dps=10).proved
+
+
+def test_a_gate_times_a_wave_at_a_correlation_of_1():
+    for side in (1, -1):
+        law = {"cov": [[1, side], [side, 1]], "mean": ["-1/3", "-1/3"]}
+        found = ns.product_moment("elu(x)", "step(x) cos(x)", **law)
+        expected = ns.evaluate(
+            "elu(x)", "step(x) cos(x)", quantity="product_moment", method="quadrature", **law
+        )
+        assert_digits(found, expected.value, 20)

@@ -12,8 +12,9 @@ import sympy as sp
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from support import assert_digits, normal_mean
+from support import HALF, assert_digits, normal_mean
 from sympy import stats as symbolic
+from sympy.stats import Expectation, Normal, Probability, Variance
 
 import npnsym as ns
 from npnsym.symbolic.rules import stein
@@ -420,3 +421,41 @@ def test_the_multivariate_cdf_has_derivatives_and_limits():
     assert ns.MultivariateNormalCDF([1, 2, 3], [1, half, half]) == ns.BivariateNormalCDF(1, 3, half)
     assert ns.MultivariateNormalCDF([0, 0, 0], [-half] * 3) == 0
     assert ns.MultivariateNormalCDF([1, 1, 1], [-R(9, 10)] * 3) is sp.nan
+
+
+@pytest.mark.parametrize("limit", ["1/10", "sqrt(2)", "7"])
+def test_opposite_limits_at_a_negative_correlation(limit):
+    h = mpmath.mpf(ns.parse(limit).evalf(40))
+    expected = normal_mean(lambda z: (z > h) * mpmath.ncdf((h - z / 2) / mpmath.sqrt(0.75)), [h])
+    found = ns.Gaussian("x y", cov=HALF).probability(f"x > {limit} and y < {limit}")
+    assert_digits(found, expected, 18)
+
+
+def test_a_mean_given_a_rare_event():
+    def moment(p):
+        return mpmath.quad(lambda t: t**p * mpmath.exp(-25 * t - t * t / 2), [0, 1, 9])
+
+    found = ns.Gaussian("x", cov=1, mean=[-25]).expect("x^(3/2)", given="x > 0")
+    assert_digits(float(found), moment(1.5) / moment(0), 13)
+    far = ns.Gaussian("x y", cov=HALF, mean=[26, 0]).expect("y", given="0 < x < 1 and y < x")
+    assert -13 < float(far) < -12.5
+
+
+def test_a_moment_inside_sympy_stats_is_a_constant():
+    a = Normal("a", 1, 2)
+    assert ns.expect((a - Expectation(a)) ** 2) == ns.expect(Variance(a)) == 4
+    assert ns.expect(a * Probability(a > 1)) == sp.S.Half
+
+
+def test_a_computed_correlation_matrix_and_an_infinite_limit():
+    rows = [[1 - 1e-16, 0.5, 0.2], [0.5 + 1e-16, 1, 0.1], [0.2, 0.1, 1]]
+    assert ns.MultivariateNormalCDF([0, 0, float("inf")], rows) == sp.Rational(1, 3)
+
+
+def test_outside_its_domain_a_formula_gives_no_number():
+    n, v = sp.Symbol("n", integer=True, nonnegative=True), sp.Symbol("v")
+    assert ns.expectation("|x|^(3/2)", var=v, mean=4).subs(v, 0) is sp.nan
+    assert ns.gaussian_moment(v, 0).subs(v, -2) is sp.nan
+    assert ns.expectation(1 / (1 + v * ns.x**2), var=1).subs(v, 0) is sp.nan
+    with pytest.raises(ns.InputError, match="whole number"):
+        ns.lambdify([n], ns.expectation(ns.x**n, var=1, mean=1))([2, -1])

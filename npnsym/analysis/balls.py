@@ -285,6 +285,8 @@ def _by_sympy(number: sp.Expr, bits: int) -> arb:
         value = plain.evalf(bits * 3 // 10 + 12, strict=True)
     except PrecisionExhausted:
         return UNKNOWN
+    except ValueError:  # a sum that diverges
+        raise Undefined from None
     if not all(part.is_Number for part in value.as_real_imag()):
         raise InputError(f"SymPy has no numerical value for {brief(number)}. Rewrite it.")
     if not value.is_Number or not value.is_finite:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import sympy as sp
 
 from npnsym.derivation import reasons
+from npnsym.derivation.letters import Letters
 from npnsym.derivation.means import Cov, Mean, applied, mean_derivative, primed
 from npnsym.derivation.step import Line, Reason
 from npnsym.display.printer import bracketed, latex
@@ -21,7 +22,7 @@ from npnsym.symbolic.rules.smoothing import TiltedMehler
 from npnsym.symbolic.rules.stein import Orthant, Stein, TermGoal, TermRule, weighted
 from npnsym.symbolic.rules.unsolved import Unevaluated
 from npnsym.symbols import x
-from npnsym.writing.notation import Bell, RealPart
+from npnsym.writing.notation import HOLE, Bell, Named, Notation, RealPart
 from npnsym.writing.survey import unsigned
 
 _MOST_STEIN_LINES = 8  # past it, each line applies the lemma until no power is left
@@ -37,15 +38,17 @@ class Symmetry(NamedTuple):
 
 
 class Narrator:
-    """`letters` name the caller's functions of `ns.x`, and `labels` some of the goals."""
+    """`functions` gives the letter of each of the caller's, and `labels` name some of the goals."""
 
     def __init__(
         self,
         law: MultiNormal,
-        letters: Mapping[sp.Expr, str],
+        letters: Letters,
+        functions: Mapping[sp.Expr, str],
         symmetries: Sequence[Symmetry],
     ) -> None:
         self._law, self._letters, self._symmetries = law, letters, symmetries
+        self._functions = functions
         self.labels: dict[Goal, sp.Expr] = {}
         self._stand_ins: dict[sp.Expr, sp.Expr] = {}
         self._shown: set[sp.Expr] = set()
@@ -77,21 +80,24 @@ class Narrator:
         return Mean.of(h.xreplace(self._stand_ins), self._law)
 
     def _factor(self, factor: Factor, law: MultiNormal) -> sp.Expr:
-        for f, letter in self._letters.items():
+        for f, letter in self._functions.items():
             if factor.place is not None and not (shift := factor.expr - f).has(x):
                 return applied(letter, f, law.variables[factor.place]) + shift
         return factor.at(law.variables)
 
     def _mean_derivative(self, goal: Goal) -> sp.Expr:
         (f, _, k), variable = goal.factors[0], goal.law.variables[0].xreplace(self._stand_ins)
-        if f in self._letters:
-            inside = primed(self._letters[f], k) + bracketed(latex(variable))
+        if f in self._functions:
+            inside = primed(self._functions[f], k) + bracketed(latex(variable))
         else:
             inside = primed(bracketed(latex(f.xreplace({x: variable}))), k)
         return mean_derivative(rf"\mathbb{{E}}\left[{inside}\right]", f, k, goal.normal)
 
     def _mean_of_term(self, goal: TermGoal) -> sp.Expr:
-        return self._mean(_integrand(goal))
+        h = _integrand(goal)
+        if self._letters.has_delta:
+            h = h.replace(sp.DiracDelta, lambda u: Named(f"H'({HOLE})", sp.DiracDelta(u), u))
+        return self._mean(h)
 
     # Which lines are shown.
 
@@ -113,9 +119,8 @@ class Narrator:
 
     def _group(self, reason: Reason, sides: Sequence[tuple[sp.Expr, sp.Expr]]) -> list[Line]:
         if sides and self._mirrored:
-            ways = ", or by ".join(sorted(self._mirrored, key=len)[:2]) + ", or both" * (
-                len(self._mirrored) > 2
-            )
+            ways = ", or by ".join(sorted(self._mirrored, key=len)[:2])
+            ways += ", or both" if len(self._mirrored) > 2 else ""
             reason = reason.plus(self._once(f"The others follow by {ways}."))
             self._mirrored = {}
         if (more := len(sides) - _MOST_LIKE_LINES) > 1:
@@ -126,6 +131,11 @@ class Narrator:
 
     def lines(self, rule: Rule) -> Iterator[Line]:
         """They lead up to the rule's value, but do not state it unless the rule is a leaf."""
+        for line in self._lines(rule):
+            words = self._letters.reworded(line.reason.words)
+            yield line._replace(reason=line.reason._replace(words=words))
+
+    def _lines(self, rule: Rule) -> Iterator[Line]:
         if isinstance(rule, Terms):
             yield from self._terms(rule)
             return
@@ -147,7 +157,7 @@ class Narrator:
         used = [
             child
             for child, mean in zip(rule.children, means)
-            if not mean.is_Number and right != 0 and not isinstance(child, Unevaluated)
+            if not isinstance(child, Unevaluated) and _stands_in(mean, right)
         ]
         yield from self._children(rule, used)
 
@@ -162,7 +172,7 @@ class Narrator:
                 brief.append((reasons.MEANS, child))
             else:
                 is_worked = True
-                yield from self.lines(child)
+                yield from self._lines(child)
                 if not isinstance(rule, LessMeans):
                     yield Line(reasons.COLLECTING, self.mean(child.goal), child.value)
         for reason, own in groupby(sorted(brief, key=lambda row: row[0]), lambda row: row[0]):
@@ -259,7 +269,7 @@ class Narrator:
             elif self._is_new(h):
                 weights = weighted(*zip(*rows))
                 terms = (integrator.written(w) * self.mean(o.goal) for o, w in weights.items())
-                scale, mean = self._mean(h).as_independent(Mean, as_Add=False)
+                scale, mean = self._mean(h).as_coeff_Mul()
                 steins.append((first, mean, sp.Add(*(term / scale for term in terms))))
                 orthants += weights if len(steins) <= _MOST_LIKE_LINES + 1 else ()
         whole = sp.Add(*total)
@@ -285,6 +295,13 @@ class Narrator:
                 ),
             )
             yield from self._group(reason, [*zip(map(self.mean, goals), values)])
+
+
+def _stands_in(mean: sp.Expr, expr: sp.Expr) -> bool:
+    """A finite sum holds its means at each index, so then they count as used."""
+    core = mean.as_independent(Notation, as_Add=False)[1]
+    is_indexed = any(symbol.is_integer for symbol in core.free_symbols)
+    return core != 1 and expr != 0 and (is_indexed or expr.has(core))
 
 
 def _is_leaf(rule: Rule) -> bool:

@@ -1,6 +1,6 @@
 """The paper's route: f's derivatives, F_k, G_kij, and the series in sigma_ij."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import NamedTuple
 
@@ -42,14 +42,19 @@ class PaperRoute:
     """The lines that lead up to one quantity, which is shown as `label` and equals `value`."""
 
     def __init__(
-        self, problem: Problem, quantity: Quantity, label: sp.Expr, value: sp.Expr
+        self,
+        problem: Problem,
+        names: Mapping[sp.Expr, str],
+        quantity: Quantity,
+        label: sp.Expr,
+        value: sp.Expr,
     ) -> None:
         law, f, g = problem.gaussian, problem.f, problem.g
         self._law, self._quantity, self._label, self._value = law, quantity, label, value
         is_alike = f == g and law.mean_i == law.mean_j
         self.sides = [
-            Side(letter, own, mean, "" if is_alike else f"^{place}")
-            for letter, own, mean, place in zip("fg" if f != g else "ff", (f, g), law.means, "ij")
+            Side(names[own.expr], own, mean, "" if is_alike else f"^{place}")
+            for own, mean, place in zip((f, g), law.means, "ij")
         ]
         self._distinct = self.sides[: 2 - is_alike]
         self._k, self._m, self._u = (fresh_index(c, f.expr, g.expr, *law) for c in "kmu")
@@ -179,7 +184,7 @@ class PaperRoute:
                 listed = (sp.Integer(n) for n in range(min(self._least, *self._listed, 1), start))
                 rows = [(k, side.rule(k).value.xreplace({HALF_VARIANCE: 0})) for k in listed]
                 if poly is None:
-                    k = self._from_start(self._k)
+                    k = self._k + start
                     rows.append((k, self._smoothed(side, k).xreplace({HALF_VARIANCE: 0})))
                 else:
                     rows = [row for row in rows if row[1] != 0]
@@ -196,10 +201,10 @@ class PaperRoute:
     def _smoothing(self) -> Iterator[Line]:
         k, u = self._k, self._u
         for side in self._distinct:
-            name, centre = f"F{side.mark}_{k}(x)", inline(side.mean)
+            name, centre = f"F{side.mark}_{{{latex(k)}}}(x)", inline(side.mean)
             words = (
-                f"${name}$ is the mean of ${side.letter}^{{({k})}}$ under a normal law with mean "
-                f"{centre} and variance $2x$"
+                f"${name}$ is the mean of ${side.letter}^{{({latex(k)})}}$ under a normal law "
+                f"with mean {centre} and variance $2x$"
             )
             if self._is_entire:
                 words += ". Taylor's series and Isserlis' theorem give it as a sum."
@@ -230,8 +235,9 @@ class PaperRoute:
     def _integral(self, side: Side) -> sp.Expr:
         z = sp.Dummy("Z", real=True)
         point = side.mean + sp.sqrt(2 * x) * z
-        inside = rf"\operatorname{{He}}_{self._k}(Z)\, {side.letter}{bracketed(latex(point, True))}"
-        label = rf"(2 x)^{{-{self._k}/2}}\, \mathbb{{E}}\left[{inside}\right]"
+        k = latex(self._k)
+        inside = rf"\operatorname{{He}}_{{{k}}}(Z)\, {side.letter}{bracketed(latex(point, True))}"
+        label = rf"(2 x)^{{-{k}/2}}\, \mathbb{{E}}\left[{inside}\right]"
         return Named(label, side.F(self._k, x))
 
     def _series(self) -> Iterator[Line]:
@@ -239,7 +245,8 @@ class PaperRoute:
         reason = Reason("Products", "Each term of the series needs one factor for each variable.")
         if self._runs and self._runs[0].k != k and len(self._runs) == 1:
             past = " past those listed" if self._listed else ""
-            reason = reason.plus(f"Only the orders {inline(self._runs[0].k)} remain{past}.")
+            order = inline(self._from_start(self._runs[0].k))
+            reason = reason.plus(f"Only the orders {order} remain{past}.")
         yield Line(reason, self._G(k, x), self._G(k, x).meaning())
         is_whole = bool(self._runs) or (self._degree.is_Integer and not self._is_numerical)
         orders = [*self._listed[:_MOST_LISTED], *(self._from_start(run.k) for run in self._runs)]

@@ -10,6 +10,7 @@ from npnsym.analysis.joint import dependent_variables
 from npnsym.analysis.transform import as_plain_function
 from npnsym.derivation import ends, setting
 from npnsym.derivation.by_rules import Narrator
+from npnsym.derivation.letters import Letters
 from npnsym.derivation.means import Mean
 from npnsym.derivation.step import Line, Reason
 from npnsym.derivation.worked import Derivation
@@ -40,12 +41,18 @@ class JointDerivation(Derivation):
         return self._rule.conditions
 
     def _lines(self) -> Iterator[Line]:
-        law, rule, h = self._law, self._rule, Named("h", self._h)
+        law, rule = self._law, self._rule
+        letters = Letters(self._h, *law.free_symbols)
+        h = Named(letter := letters.own("h"), self._h)
         opening = Reason(setting.SETTING, setting.of_vector(law))
-        yield Line(opening.plus(setting.singular(law), "We want the mean of $h$."), h, self._h)
+        yield Line(
+            opening.plus(setting.singular(law), f"We want the mean of ${letter}$."), h, self._h
+        )
         if isinstance(rule, Terms) and not dependent_variables(law):
             yield Line(ends.GATES, h, ends.in_gates(self._functions[0], law.variables))
-        narrator = Narrator(law, {}, list(setting.symmetries(law, is_exchangeable=False)))
-        label = narrator.labels[rule.goal] = Named(r"\mathbb{E}[h]", Mean.of(self._h, law))
+        narrator = Narrator(law, letters, {}, list(setting.symmetries(law, is_exchangeable=False)))
+        label = narrator.labels[rule.goal] = Named(
+            rf"\mathbb{{E}}[{letter}]", Mean.of(self._h, law)
+        )
         yield from () if isinstance(rule, Unevaluated) else narrator.lines(rule)
         yield ends.result(ends.after([rule]), label, rule.value)

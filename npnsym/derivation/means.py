@@ -5,8 +5,6 @@ from typing import Any
 
 import sympy as sp
 
-from npnsym.display import lines
-from npnsym.display.lines import Piece
 from npnsym.display.printer import is_negative, latex, ordered_terms
 from npnsym.inputs.forms import read_expression
 from npnsym.inputs.laws import MultiNormal, Normal
@@ -72,8 +70,8 @@ class Mean(Notation):
             return rf"\mathbb{{P}}\left({', '.join(events)}\right)"
         return rf"\mathbb{{E}}\left[{printer._print(self.h)}\right]"
 
-    def _broken(self, room: float) -> list[Piece]:
-        return lines.within(r"\mathbb{E}\Bigl[", lines.broken(self.h, room - 2), r"\Bigr]")
+    def _operator(self, _: Any) -> tuple[str, list[sp.Expr]]:
+        return r"\mathbb{E}", [self.h]
 
 
 def _event(u: sp.Expr, law: MultiNormal) -> str:
@@ -124,19 +122,13 @@ class Cov(Notation):
     def meaning(self) -> sp.Expr:
         return self.args[0] - self.args[1] * self.args[2]
 
-    def _shown(self) -> tuple[str, list[sp.Expr]]:
+    def _operator(self, _: Any) -> tuple[str, list[sp.Expr]]:
         factors = [self.args[1].h] + [self.args[2].h] * (self.args[1] != self.args[2])
         return rf"\operatorname{{{'Cov' if factors[1:] else 'Var'}}}", factors
 
     def _latex(self, printer: Any) -> str:
-        name, factors = self._shown()
+        name, factors = self._operator(printer)
         return rf"{name}\left[{', '.join(map(printer._print, factors))}\right]"
-
-    def _broken(self, room: float) -> list[Piece]:
-        name, factors = self._shown()
-        own = [lines.broken(factor, room - 3) for factor in factors]
-        pieces = [*lines.within("", own[0], ","), *own[1]] if own[1:] else own[0]
-        return lines.within(name + r"\Bigl[", pieces, r"\Bigr]")
 
 
 def primed(letter: str, k: sp.Expr) -> str:

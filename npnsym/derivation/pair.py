@@ -13,12 +13,13 @@ from npnsym.analysis.problem import Problem, read_pair
 from npnsym.derivation import ends, setting, staircases
 from npnsym.derivation.by_rules import Narrator
 from npnsym.derivation.by_series import PaperRoute
+from npnsym.derivation.letters import Letters
 from npnsym.derivation.means import Cov, Mean, applied, mean_derivative
 from npnsym.derivation.smoothed import is_entire, is_hypergeometric
 from npnsym.derivation.step import Line, Reason
 from npnsym.derivation.worked import Derivation
 from npnsym.display.layout import inline
-from npnsym.errors import DivergenceError, brief
+from npnsym.errors import DivergenceError, InputError, brief
 from npnsym.inputs.forms import is_abstract
 from npnsym.inputs.laws import STANDARD, X_I, X_J, NormalPair
 from npnsym.inputs.quantity import Quantity
@@ -57,7 +58,13 @@ class PairDerivation(Derivation):
         self._law = own.gaussian.as_vector() if is_of_pair else own.gaussian.first.as_vector()
         places = X_I, X_J if is_of_pair else X_I
         self._functions = [f.expr.xreplace({x: v}) for f, v in zip((own.f, own.g), places)]
-        self._letters = {own.g.expr: "g", own.f.expr: "f"}
+        self._letters = Letters(own.f.expr, own.g.expr, *own.gaussian)
+        named = (own.f.expr, "f"), (own.g.expr, "f" if own.f == own.g else "g")
+        self._names = {f: self._letters.of_function(f, usual) for f, usual in named}
+        if any(symbol.name == "x" for symbol in own.free_symbols):
+            raise InputError(
+                "In a derivation, x is f's argument. Give the x in cov or mean another name."
+            )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return PairDerivation, (self._whole, self._asked, self._route)
@@ -89,18 +96,21 @@ class PairDerivation(Derivation):
         """Its notation, and that defined."""
         problem = self._problem.restricted(quantity)
         f, g, pair = problem.f.expr, problem.g.expr, problem.gaussian
-        law, other = pair.as_vector(), "f" if f == g else "g"
-        first, second = applied("f", f, X_I), applied(other, g, X_J)
+        law, one, other = pair.as_vector(), self._names[f], self._names[g]
+        first, second = applied(one, f, X_I), applied(other, g, X_J)
+        standard = "for a standard normal $Z$"
         if quantity is Quantity.TAU:
-            meaning = rf"\operatorname{{Cov}}[f(X_i), {other}(X_j)]"
+            meaning = rf"\operatorname{{Cov}}[{one}(X_i), {other}(X_j)]"
             return Named(r"\tau_{ij}", Cov.of(first, second, law)), rf"$\tau_{{ij}} = {meaning}$"
         if quantity is Quantity.LAM:
+            name = self._letters.own(r"\lambda")
             slopes = sp.Mul(*(mean_derivative("", own, sp.S.One, STANDARD) for own in (f, g)))
-            meaning = r"\lambda = \mathbb{E}[f'(Z)]" + ("^2" if f == g else r"\, \mathbb{E}[g'(Z)]")
-            return Named(r"\lambda", slopes), f"${meaning}$, for a standard normal $Z$"
+            partner = "^2" if f == g else rf"\, \mathbb{{E}}[{other}'(Z)]"
+            return Named(name, slopes), rf"${name} = \mathbb{{E}}[{one}'(Z)]{partner}$, {standard}"
         if quantity is Quantity.KAPPA:
-            meaning = r"$\kappa = \operatorname{Var}[f(Z)]$, for a standard normal $Z$"
-            return Named(r"\kappa", Cov.of(first, first, law)), meaning
+            name = self._letters.own(r"\kappa")
+            meaning = rf"${name} = \operatorname{{Var}}[{one}(Z)]$, {standard}"
+            return Named(name, Cov.of(first, first, law)), meaning
         if quantity is Quantity.VARIANCE:
             label = Cov.of(first, first, law)
         else:
@@ -113,10 +123,10 @@ class PairDerivation(Derivation):
 
     def _takes_series(self) -> bool:
         """By default, where the series has a known sum; or where no rule has an answer."""
-        if self._route != "auto":
-            return self._route == "series"
         problem, (rule, *_) = self._problem, self._rules
         law, both = problem.gaussian, (problem.f, problem.g)
+        if self._route != "auto":
+            return self._route == "series" and 0 not in law[:2]
         if 0 in law[:3] or rule.value == 0 or (self._is_singular and not all(map(is_entire, both))):
             return False
         if any(isinstance(r, Unevaluated) and len(r.goal.law.variables) > 1 for r in rule.walk()):
@@ -134,18 +144,15 @@ class PairDerivation(Derivation):
         stairs = DoubleSum.of(problem.f.expr, problem.g.expr, problem.gaussian)
         if stairs and quantity is Quantity.TAU and self._route != "series":
             yield from self._opening()
-            yield from staircases.lines(stairs, label)
+            yield from staircases.lines(stairs, list(self._names.values()), label)
         elif self._takes_series():
-            paper = PaperRoute(problem, quantity, label, value)
+            paper = PaperRoute(problem, self._names, quantity, label, value)
             yield from self._opening(paper)
             yield from paper.lines()
-            reason = (
-                ends.after(self._rules) if value.has(Moment) else Reason("Result", paper.summing)
-            )
-            if (
-                not (last := ends.result(reason, label, value)).right.has(Moment)
-                or last.right != value
-            ):
+            is_closed = not value.has(Moment)
+            reason = Reason("Result", paper.summing) if is_closed else ends.after(self._rules)
+            last = ends.result(reason, label, value)
+            if is_closed or last.right != value:  # else the series is all that is known
                 yield last
         else:
             yield from self._opening(in_gates=True)
@@ -165,7 +172,7 @@ class PairDerivation(Derivation):
         reason = reason.plus(setting.singular(self._law), f"We want {self._label(quantity)[1]}.")
         in_gates &= any(isinstance(own, Terms) for rule in self._rules for own in rule.walk())
         later = []
-        for f, letter in reversed(self._letters.items()):
+        for f, letter in self._names.items():
             name, gated = applied(letter, f, x), ends.in_gates(f)
             if paper and isinstance(f, AppliedUndef) and f.args == (x,):
                 f = paper.taylor_series(f)
@@ -177,8 +184,12 @@ class PairDerivation(Derivation):
 
     def _by_rules(self, label: sp.Expr) -> Iterator[Line]:
         problem, rules = self._problem, list(dict.fromkeys(self._rules))
-        is_alike = problem.f == problem.g and self._quantity.is_of_pair
-        narrator = Narrator(self._law, self._letters, list(setting.symmetries(self._law, is_alike)))
+        law = problem.gaussian
+        is_even_handed = law.first == law.second or (law.var_i, law.var_j) == (sigma_ii, sigma_jj)
+        is_even_handed &= law.mean_i == law.mean_j or all(mean.is_Symbol for mean in law.means)
+        is_alike = problem.f == problem.g and self._quantity.is_of_pair and is_even_handed
+        symmetries = list(setting.symmetries(self._law, is_alike))
+        narrator = Narrator(self._law, self._letters, self._names, symmetries)
         if self._is_singular and problem.gaussian.cov != 0:
             first, second = self._functions
             parts = (first, second) if self._quantity is Quantity.TAU else (first * second,)
@@ -198,7 +209,7 @@ class PairDerivation(Derivation):
         title, how = _CONSTANTS[quantity]
         is_general = law == NormalPair(sigma_ii, sigma_jj, sigma_ij, sp.S.Zero, sp.S.Zero)
         if not is_general or (quantity is Quantity.KAPPA and problem.f != problem.g):
-            how = "follows in the same way"
+            how = "follows from the rules for one variable"
         every = weakest_dropped(
             [*self._conditions, *(c for rule in rules for c in rule.conditions)]
         )

@@ -44,7 +44,9 @@ _OF_RULES: dict[type, Reason] = {
         r"$\mathrm{i} \sqrt{2 \pi}\, e^{-z^2/2}\, \Phi(\mathrm{i} z)$. A conjugate pole gives the "
         "conjugate, and a repeated one its derivatives in $z$.",
     ),
-    Symmetric: Reason("Symmetry", "A function that is odd about the mean of the law has mean 0."),
+    Symmetric: Reason(
+        "Symmetry", "Less a constant, it is odd about the mean, and an odd function has mean 0."
+    ),
     Unevaluated: Reason("No closed form", "No rule applies, so this is left as an integral."),
 }
 _POWER = Reason(
@@ -117,6 +119,10 @@ COLLECTING = Reason("Collecting", "Substitute the means just found, and collect 
 def of(rule: Rule) -> Reason:
     if isinstance(rule, Hypergeometric):
         return _POWER if rule.goal.is_single else _POWERS
+    if isinstance(rule, Symmetric) and rule.goal.is_pair:
+        return Reason(
+            "Symmetry", "Less constants, one factor is odd and one even, so they are uncorrelated."
+        )
     if isinstance(rule, engine.Mehler) and rule.stand_ins:
         return Reason(
             "Regression",

@@ -20,7 +20,7 @@ AS_GIVEN = SETTING, NORMAL_FORM = (
 )  # the titles of lines that are not rewritten
 _WIDEST_MATRIX = 60  # the widths of all its entries
 _GLOSSARY = {
-    r"(?<![A-Za-z])H(\(|\\left|\\Bigl)": "$H$ is the unit step",
+    r"(?<![A-Za-z])H'?(\(|\\left|\\Bigl)": "$H$ is the unit step",
     r"\\delta(\(|\\left|\\Bigl)": r"$\delta$ is Dirac's delta",
     r"\\Phi(_[234]|\^|\(|\\left|\\Bigl)": r"$\Phi$ is the standard normal distribution function",
     r"\\Phi_[234]": r"$\Phi_n$ is that of $n$ standard normals, at their limits and correlations",
@@ -30,7 +30,7 @@ _GLOSSARY = {
     r"\{\}_\{2\}F": "${}_2F_1$ is Gauss's hypergeometric function",
     r"\{\}_\{3\}F": "${}_3F_2$ is the generalised hypergeometric function",
     r"\{He\}": r"$\operatorname{He}_k$ is the monic Hermite polynomial",
-    r"\{He\}_\w+\(Z": "$Z$ is a standard normal",
+    r"\{He\}_[^(]+\(Z": "$Z$ is a standard normal",
     r"\\mathrm\{i\}": r"$\mathrm{i}$ is the imaginary unit",
     r"\\leftrightarrow": r"$(i \leftrightarrow j)$ repeats the rest of its braces "
     "with $i$ and $j$ exchanged",

@@ -16,9 +16,9 @@ from npnsym.writing.staircases import DoubleSum
 _MOST_WRITTEN_OUT = 5
 
 
-def lines(total: DoubleSum, tau: sp.Expr) -> Iterator[Line]:
+def lines(total: DoubleSum, letters: Sequence[str], tau: sp.Expr) -> Iterator[Line]:
     """The last one is the result."""
-    for letter, side in zip("fg", total.distinct):
+    for letter, side in zip(letters, total.distinct):
         reason = Reason(
             "Thresholds",
             f"The thresholds {inline(side.threshold)} are {_listed(side.stairs.thresholds)}, and "

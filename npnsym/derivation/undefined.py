@@ -22,7 +22,7 @@ def lines(first: Side, second: Side, law: NormalPair, is_of_pair: bool) -> Itera
         "Expand in Taylor's series, and take the mean of each power by Isserlis' theorem. "
         "The sums converge if the derivatives grow at most geometrically.",
     )
-    square = Side(r"\left(f^2\right)", Transform(first.f.expr**2), first.mean, "")
+    square = Side(f"({first.letter}^2)", Transform(first.f.expr**2), first.mean, "")
     for side in (first, square):
         mean = Mean.of(side.f.expr.xreplace({x: X_I}), vector)
         term = side.taylor(2 * u) * (law.var_i / 2) ** u / sp.factorial(u)

@@ -37,7 +37,7 @@ def _without_repeats(lines: list[Line]) -> list[Line]:
     kept = lines[:1]
     for line in lines[1:]:
         if (line.left, line.right) == (kept[-1].left, kept[-1].right):
-            kept[-1] = kept[-1]._replace(is_result=line.is_result)
+            kept[-1] = line._replace(reason=kept[-1].reason._replace(title=line.reason.title))
         elif line.left != line.right:
             kept.append(line)
     return kept

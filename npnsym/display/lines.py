@@ -1,16 +1,26 @@
 """A formula broken over lines: between terms if that will do, and else inside their brackets."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import sympy as sp
 
-from npnsym.display.printer import bracketed, is_negative, latex, ordered_terms
+from npnsym.display.printer import bracketed, latex, ordered_terms, scale_and_factors
 from npnsym.display.width import width
 
 _DIGITS_IN_A_RUN = 20
-_HOLE = re.compile(r"\\mathrm\{hole(\d+)\}")
+_HOLE = re.compile(r"\t(\d+)\t")
+_ENDS_BARE = re.compile(r"\\(arc)?(sin|cos|tan|log)h?(\^\{\d+\})? [^ ()]+$")  # as sin x does
+
+
+class _Hole(sp.Expr):
+    """Where an argument goes, by its number."""
+
+    is_commutative, is_number = True, False
+
+    def _latex(self, _: object) -> str:
+        return f"\t{self.args[0]}\t"
 
 
 class Piece(NamedTuple):
@@ -38,6 +48,10 @@ def within(before: str, pieces: list[Piece], after: str = "") -> list[Piece]:
     return [*pieces[:-1], pieces[-1]._replace(tex=pieces[-1].tex + after)]
 
 
+def separated(pieces: list[Piece]) -> list[Piece]:
+    return [*(piece._replace(tex=piece.tex + r",\;") for piece in pieces[:-1]), pieces[-1]]
+
+
 def broken(expr: sp.Basic, room: float) -> list[Piece]:
     """In pieces that are each no wider than `room`, wherever that can be done."""
     if width(tex := latex(expr)) <= room:
@@ -45,6 +59,9 @@ def broken(expr: sp.Basic, room: float) -> list[Piece]:
     room = max(room, 8)
     if hasattr(expr, "_broken"):
         return list(expr._broken(room))
+    if hasattr(expr, "_operator"):
+        operator, arguments = expr._operator(latex)
+        return applied(operator, arguments, room)
     if expr.is_Add:
         return list(terms(expr, room))
     if expr.is_Mul:
@@ -67,32 +84,42 @@ def broken(expr: sp.Basic, room: float) -> list[Piece]:
     return _call(expr, room)
 
 
+def applied(operator: str, arguments: Sequence[sp.Basic], room: float) -> list[Piece]:
+    """As in E[...] and Cov[..., ...]."""
+    own = [broken(argument, room - 3) for argument in arguments]
+    pieces = [*(piece for first in own[:-1] for piece in within("", first, ",")), *own[-1]]
+    return [Piece(operator + r"\Bigl["), *within("", pieces, r"\Bigr]")]
+
+
 def terms(total: sp.Expr, room: float) -> Iterator[Piece]:
     for place, term in enumerate(ordered_terms(total)):
-        sign = "- " if is_negative(term) else "+ " if place else ""
-        yield from within(sign, broken(-term if is_negative(term) else term, room - 1.3))
+        pieces = broken(term, room - 1.3)
+        yield from within("+ " if place and not pieces[0].tex.startswith("-") else "", pieces)
 
 
 def _product(expr: sp.Expr, room: float) -> list[Piece]:
-    """The small factors stay together in front."""
-    wide = sorted(expr.args, key=lambda factor: -width(latex(factor)))
+    """Its sign, and then the small factors, stay together in front."""
+    scale, factors = scale_and_factors(expr)
+    wide = sorted([*factors, *[abs(scale)] * (abs(scale) != 1)], key=lambda f: -width(latex(f)))
     small: list[sp.Expr] = []
     while len(wide) > 1 and width(latex(sp.Mul._from_args([*small, wide[-1]]))) <= room / 2.2:
         small.append(wide.pop())
-    front = latex(sp.Mul._from_args(sorted(small, key=lambda factor: not factor.is_Number)))
+    front = latex(sp.Mul._from_args(small))
     front = bracketed(front) if len(small) == 1 and small[0].is_Add else front
-    pieces = [] if front in ("1", "-1") else [Piece(front)]
+    pieces = [Piece(front)] if small else []
     for factor in wide[::-1]:
         is_sum = factor.is_Add
         own = broken(factor, room - 1.3 * is_sum)
         own = within(r"\Bigl[", own, r"\Bigr]") if is_sum else own
-        if pieces and own[0].tex.startswith((r"\frac", *"0123456789")):
+        if pieces and (
+            own[0].tex.startswith((r"\frac", *"0123456789")) or _ENDS_BARE.search(pieces[-1].tex)
+        ):
             pieces += within(r"\cdot ", own)
         elif len(pieces) == 1 and width(joined := f"{pieces[0].tex} {own[0].tex}") <= room:
             pieces = [Piece(joined), *own[1:]]
         else:
             pieces += [own[0]._replace(lead=r"\times " if pieces else ""), *own[1:]]
-    return within("-", pieces) if front == "-1" else pieces
+    return within("-", pieces) if scale < 0 else pieces
 
 
 def _cases(expr: sp.Piecewise, room: float) -> Iterator[Piece]:
@@ -107,13 +134,13 @@ def _cases(expr: sp.Piecewise, room: float) -> Iterator[Piece]:
 def _call(expr: sp.Basic, room: float) -> list[Piece]:
     """Anything else is printed with holes for its arguments, which are then broken in turn."""
     inner = [a for a in expr.args if isinstance(a, sp.Expr) and width(latex(a)) > 2]
-    holes = {a: sp.Symbol(f"hole{k}") for k, a in enumerate(inner)}
+    holes = {a: _Hole(sp.Integer(k)) for k, a in enumerate(inner)}
     if not inner:
         return [Piece(latex(expr))]
     frame = latex(expr.func(*(holes.get(a, a) for a in expr.args)))
     frame = re.sub(r"\{(\(.*\))\}$", r"\1", re.sub(r"\\(left|right)(?![a-z])", "", frame))
-    frame = frame.replace(r"|{\mathrm{hole0}}|", r"\Bigl|\mathrm{hole0}\Bigr|")
-    frame = frame.replace(r"e^{\mathrm{hole0}}", r"\exp(\mathrm{hole0})")
+    frame = frame.replace("|{\t0\t}|", "\\Bigl|\t0\t\\Bigr|")
+    frame = frame.replace("e^{\t0\t}", "\\exp(\t0\t)")
     front, *parts = _HOLE.split(frame.replace("(", r"\Bigl(").replace(")", r"\Bigr)"))
     if not parts or any(text.count("{") != text.count("}") for text in [front, *parts]):
         return [Piece(latex(expr))]

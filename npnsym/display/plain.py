@@ -9,7 +9,8 @@ from npnsym.display.names import greek
 _TOKEN = re.compile(r"\\text(?:bf)?\{[^{}]*\}|\\(?:begin|end)\{\w+\}|\\[A-Za-z]+|\\.|.", re.S)
 _SIGNS = {rf"\{name}": c for c in map(chr, range(0x391, 0x3CA)) if (name := greek(c))}
 _NAMED = (
-    "varphi φ varepsilon ε ell ℓ sum Σ int ∫ infty ∞ partial ∂ cdot · cdots ⋯ ldots … times × "
+    "varphi φ varepsilon ε vartheta ϑ varrho ϱ ell ℓ sum Σ int ∫ infty ∞ "
+    "partial ∂ cdot · cdots ⋯ ldots … times × "
     "approx ≈ sim ~ leq ≤ geq ≥ neq ≠ pm ± wedge ∧ vee ∨ neg ¬ leftrightarrow ↔ backslash \\ "
     "lfloor ⌊ rfloor ⌋ lceil ⌈ rceil ⌉"
 )
@@ -52,6 +53,8 @@ def _item(token: str, tokens: Iterator[str]) -> str:
     if token == r"\frac":
         above, below = following(), following()
         return f"{f'({above})' if _is_sum(above) else above}/{_whole(below)}"
+    if token == r"\binom":
+        return f"C({following()}, {following()})"
     if token == r"\sqrt":
         return f"√{_whole(following())}"
     if token[1:] in _ACCENTS:

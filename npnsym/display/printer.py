@@ -68,7 +68,7 @@ def ordered_terms(total: sp.Expr) -> list[sp.Expr]:
         symbol.name == "x" or symbol.is_integer for symbol in terms[0].free_symbols
     ):
         terms.reverse()
-    lead = next((k for k, term in enumerate(terms) if not is_negative(term)), 0)
+    lead = next((k for k, term in enumerate(terms) if not latex(term).startswith("-")), 0)
     return [terms[lead], *terms[:lead], *terms[lead + 1 :]]
 
 
@@ -126,6 +126,10 @@ class _Printer(LatexPrinter):
             return f"{tex.removesuffix(ending)} {latex(*expr.args)}"
         return tex
 
+    def _print_log(self, expr: sp.log, exp: str | None = None) -> str:
+        tex = self._call(r"\log", expr.args, exp)
+        return tex.replace(r"\left(", " ").removesuffix(r"\right)") if _is_bare(expr) else tex
+
     def _print_Rational(self, value: sp.Rational) -> str:
         if self._slashed or value.q == 1:
             return str(value)
@@ -154,11 +158,7 @@ class _Printer(LatexPrinter):
         return f"{tex if is_whole or tex.isdigit() else bracketed(tex)}^{{{raised}}}"
 
     def _print_Mul(self, expr: sp.Expr) -> str:
-        factors = sp.Mul.make_args(expr)
-        scale = sp.Mul(*(f if f.is_Rational else _content(f) for f in factors))
-        others = [f / _content(f) if f.is_Add else f for f in factors if not f.is_Rational]
-        if others and others[0].is_Float and others[0] < 0:
-            scale, others[0] = -scale, -others[0]
+        scale, others = scale_and_factors(expr)
         above, below, beside = _sides(abs(scale), others)
         sign = "-" if scale < 0 else ""
         if not below:
@@ -251,6 +251,23 @@ def _shared_fraction(total: sp.Expr) -> sp.Rational:
         return sp.S.One
     above = gcd(*(w.p for w in weights))
     return sp.Rational(-above if max(weights) < 0 else above, weights[0].q)
+
+
+def scale_and_factors(product: sp.Expr) -> tuple[sp.Rational, list[sp.Expr]]:
+    """All of its sign is in the scale."""
+    scale, factors = sp.S.One, []
+    for factor in sp.Mul.make_args(product):
+        base, n = factor.args if factor.is_Pow and factor.exp.is_Integer else (factor, sp.S.One)
+        own = (
+            base
+            if base.is_Rational
+            else -sp.S.One
+            if base.is_Float and base < 0
+            else _content(base)
+        )
+        scale *= own**n
+        factors += [] if base.is_Rational else [factor if own == 1 else _raised(base / own, n)]
+    return scale, factors
 
 
 def _content(factor: sp.Expr) -> sp.Rational:

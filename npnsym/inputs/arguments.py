@@ -57,9 +57,11 @@ def read_arguments(f: Any, g: Any, cov: Any, mean: Any) -> Arguments:
     for own, normal in ((f, law.first), (f if g is None else g, law.second)):
         if hasattr(own, "distribution") and normal != STANDARD:
             raise not_standard(own, normal.var, normal.mean)
-    # SymPy rebuilds whatever it replaces, even by itself.
+    # The law may have an x of its own. SymPy rebuilds whatever it replaces, even by itself.
+    renamings = ({**private, variable: symbols.x} for _, variable in bodies)
     exprs = [
-        body.xreplace(private | ({} if v == symbols.x else {v: symbols.x})) for body, v in bodies
+        body.xreplace({old: new for old, new in renaming.items() if old != new and old is not None})
+        for (body, _), renaming in zip(bodies, renamings)
     ]
     return Arguments(exprs[0], exprs[-1], law, {v: k for k, v in private.items()})
 

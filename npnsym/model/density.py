@@ -97,7 +97,8 @@ def formula(model: Symbolic, symbols: Sequence[sp.Symbol]) -> sp.Expr:
         scores.append(h.xreplace({x: y} | back) - mean)
         stretch = slope(h).xreplace({x: within}).subs(abs(within) * sp.sign(within), within)
         stretch = sp.powsimp(stretch.xreplace({sp.sign(within) ** 2: 1}))
-        stretches.append(abs(stretch).xreplace({within: y} | back))
+        size = abs(stretch).replace(sp.im, lambda _: 0).replace(sp.re, lambda u: u)  # h is real
+        stretches.append(size.xreplace({within: y} | back))
         ends = ((sp.Gt, least), (sp.Lt, most))
         inside += [
             side(y, sp.nsimplify(end, [sp.pi], 1e-15)) for side, end in ends if isfinite(end)

@@ -341,7 +341,10 @@ class Nonparanormal:
             sp.Symbol(s, real=True) if isinstance(s, str) else s
             for s in symbols or [y.name for y in own]
         ]
-        return density.formula(model, own).xreplace(dict(zip(own, named)))
+        formula = density.formula(model, own)
+        if shared := {str(y) for y in named} & {str(s) for s in formula.free_symbols}:
+            raise InputError(f"{brief(min(shared))} is a parameter too. Give other symbols.")
+        return formula.xreplace(dict(zip(own, named)))
 
     def plot(self, ax: Any = None, variables: Any = None) -> Any:
         """Contours of two variables' density, the first one's marginal, and its gaussianizer.

@@ -8,6 +8,7 @@ from typing import Any
 import sympy as sp
 from flint import acb, arb
 
+from npnsym.analysis.balls import sign_of
 from npnsym.special.base import Special, called, standardised
 from npnsym.special.bivariate import BivariateNormalCDF, slopes
 from npnsym.special.enclosures import bivariate, cdf, deviation
@@ -76,6 +77,12 @@ class _BivariatePart(Special):
         h, a, k, b, r = arguments
         if is_zero(a) and is_zero(b):
             return sp.S.Zero if cls.part else BivariateNormalCDF(h, k, r)
+        if r.is_Number and is_zero(abs(r) - 1) and (side := sign_of(h - r * k)) is not None:
+            one, two = (
+                (ImNormalCDF if cls.part else ReNormalCDF)(*u, sp.S.One)
+                for u in ((h, a), (r * k, r * b))
+            )
+            return (two if side > 0 else one) if r > 0 else (one - two) * int(side > 0)
         if (b if is_zero(a) else a).could_extract_minus_sign():
             return (-1) ** cls.part * cls(h, -a, k, -b, r)
         return None

@@ -74,6 +74,7 @@ class Structure:
                 if name in self.bounds
                 else "no bound applies"
             )
+            bound += " but for rounding" * (error > self.bounds.get(name, error))
             yield f"{name}: {MEANINGS[name]}. The error is {error:.3g}, and {bound}."
 
     def __repr__(self) -> str:

@@ -105,7 +105,7 @@ class Points:
                 yield Target(iter([self._point(place, 15)]), required)
 
     def far_and_wide(self, expr: sp.Expr) -> Iterator[Point]:
-        """Where a small `expr` may show: along each symbol's range, and at the zeros of its sums."""
+        """Where a small `expr` may show: along each symbol's range, and at its sums' zeros."""
         places = [self._place(index, regime) for index, regime in enumerate(ORDINARY + WIDE)]
         sums = [u for u in sp.ordered(expr.atoms(sp.Add)) if len(u.args) < 4 and u != expr][
             : _MOST_BRANCHES // 3

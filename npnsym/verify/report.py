@@ -13,6 +13,7 @@ from mpmath import libmp
 
 from npnsym.display import plots, tables
 from npnsym.display.layout import LINE, Chain, chain_lines
+from npnsym.display.lines import Piece, packed, separated, within
 from npnsym.display.names import text
 from npnsym.display.plain import plain
 from npnsym.display.printer import latex, number
@@ -29,14 +30,13 @@ _TEX = {
     "variance": r"\tau_{ii}",
     "mean": r"\mathbb{E}[h]",
 }
-_WORDS = {"tau": "τ", "kappa": "κ", "lam": "λ"}
+_WORDS = {"tau": "τ (tau)", "kappa": "κ (kappa)", "lam": "λ (lambda)"}
 Raw = tuple[int, Any, int, int]  # inside an mpf, whose own arithmetic would use `mp.dps`
 _HEADER = ("method", "order", "partial sum", "error", "digits")
 _SHOWN_DIGITS = 17
 _LONGEST_DIFFERENCE = 40  # operations
 _PROVED = "Algebra proves it equal to the derived formula."
 _DIFFERENCE = "This formula less the derived one is"
-_LONGEST_HEADING = 100  # characters of LaTeX that fit on a line
 
 
 class Row(NamedTuple):
@@ -209,14 +209,19 @@ class Check:
         """The table that a notebook shows."""
         sections = []
         for trial, rows in self._sections():
-            point = r",\;".join(
-                f"{latex(symbol)} = {_inline(value)}" for symbol, value in trial.point.items()
-            )
-            verdict = "" if trial.status == "passed" else rf"\quad \textbf{{{trial.status}}}"
+            name = _TEX.get(trial.quantity) or text(trial.quantity + ": value")
             value = "" if trial.value is None else f" = {number(self._expected(trial))}"
-            gap = r" \\ &\qquad " if len(value + point + verdict) > _LONGEST_HEADING else r" \quad "
-            name = _TEX.get(trial.quantity) or text(trial.quantity)
-            heading = rf"{name}{value}{gap}{point and f'({point})'}{verdict}"
+            point = [
+                Piece(f"{latex(s)} = {latex(v, slashed=True)}") for s, v in trial.point.items()
+            ]
+            pieces = [
+                Piece(name + value + r"\quad"),
+                *(within("(", separated(point), ")") if point else []),
+            ]
+            pieces += (
+                [] if trial.status == "passed" else [Piece(rf"\quad \textbf{{{trial.status}}}")]
+            )
+            heading = r" \\ &".join(packed(pieces, LINE))
             sections.append((heading, [[rf"\text{{{r[0]}}}", *map(number, r[1:])] for r in rows]))
         caption = rf"\textbf{{{self.status}}}\text{{: {self._score()}}}"
         caption += text(brief(self._reason("; "), 70)) if self._reason("") else ""
@@ -242,7 +247,3 @@ class Check:
                 digits = [self._agreement(trial, value)[1] for value in values]
                 curves.append((label, [k for k in orders if k is not None], digits))
         return plots.convergence(curves, self.dps, ax)
-
-
-def _inline(value: sp.Expr) -> str:
-    return str(value) if value.is_Rational else latex(value)

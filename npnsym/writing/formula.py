@@ -1,12 +1,14 @@
 """One result as it should stand in a paper."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any
 
 import sympy as sp
 
 from npnsym.display import layout, printer
 from npnsym.display.layout import Chain
+from npnsym.display.width import width
 from npnsym.inputs.forms import read_expression
 from npnsym.locking import exclusive
 from npnsym.special.names import SPECIAL
@@ -70,7 +72,7 @@ def _rows(expr: sp.Basic) -> Iterator[str]:
     writer = Writer(parts)
     written = list(map(writer.written, parts))
     if expr.is_Matrix:
-        yield printer.latex(sp.ImmutableMatrix(*expr.shape, written))
+        yield from _matrix_rows(sp.ImmutableMatrix(*expr.shape, written))
     else:
         yield from layout.chain_lines(Chain(written), layout.LINE)
     definitions = [[own.symbol, own.value] for own in writer.abbreviations.used_by(*written)]
@@ -79,3 +81,23 @@ def _rows(expr: sp.Basic) -> Iterator[str]:
         definitions += [[Named(letter, sp.S.Zero), values] for letter, values in lists]
     for word, chains in (("for", [conditions] * len(conditions)), ("where", definitions)):
         yield from layout.listed(word, chains) if chains else ()
+
+
+def _matrix_rows(matrix: sp.ImmutableMatrix) -> Iterator[str]:
+    """One that is too wide is shown as letters, and then each distinct entry."""
+    if width(tex := printer.latex(matrix)) <= layout.LINE:
+        yield tex
+        return
+    taken = {symbol.name[0] for symbol in matrix.free_symbols}
+    letter = next((c for c in "MNKLAB" if c not in taken), r"\Xi")
+    places: dict[sp.Expr, list[sp.Expr]] = {}
+    for (i, j), entry in zip(product(*map(range, matrix.shape)), matrix):
+        places.setdefault(entry, []).append(Named(f"{letter}_{{{i + 1},{j + 1}}}", entry))
+    names = matrix.applyfunc(lambda entry: entry if entry.is_Integer else places[entry][0])
+    is_small = width(tex := printer.latex(names)) <= layout.LINE
+    yield tex if is_small else rf"{letter} \text{{, with the entries}}"
+    for entry, own in places.items():
+        if not (is_small and entry.is_Integer):
+            yield from layout.chain_lines(
+                Chain([*own[: 1 if is_small else None], entry]), layout.LINE
+            )

@@ -164,5 +164,6 @@ def _key(value: sp.Expr) -> sp.Expr:
 
 
 def _is_determinant(total: sp.Expr) -> bool:
-    """It takes away a square."""
-    return any(is_negative(term) and term.has(sp.Pow) for term in total.args)
+    """It takes away a square, or takes something from 1."""
+    has_number = any(term.is_Number for term in total.args)
+    return any(is_negative(term) and (has_number or term.has(sp.Pow)) for term in total.args)

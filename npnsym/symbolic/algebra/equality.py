@@ -96,6 +96,8 @@ def difference(
     """None if it is too much work. `bounds` give, for some symbols, a number above their size."""
     if first == second:
         return sp.S.Zero
+    if first.has(sp.I):  # its roots and powers have branches
+        return None
     whole = _in_fewer(first) - _in_fewer(second)
     try:
         return _Normaliser(whole, bounds).normal(whole)

@@ -111,25 +111,21 @@ class Covariance(Moment):
         f, g = (sp.Lambda(BOUND, body.args[0].doit()) for body in self.args[:2])
         return tau(f, g, cov=[[var_i, cov], [cov, var_j]], mean=mean)
 
-    def _shown(self, printer: Any) -> list[str]:
-        return [printer._print(self.args[i].shown(self.args[i + 2], _NAMES[i])) for i in (0, 1)]
+    def _shown(self) -> list[sp.Expr]:
+        return [self.args[i].shown(self.args[i + 2], _NAMES[i]) for i in (0, 1)]
 
-    def _latex(self, printer: Any) -> str:
-        first, second = self._shown(printer)
-        var_i, var_j, cov, mean_i, mean_j = map(printer._print, self._gaussian)
-        if self.args[0:3:2] == self.args[1:4:2] and self._gaussian == NormalPair.twice(
-            self._gaussian.first
-        ):
-            return rf"\operatorname{{Var}}_{{X_i \sim N({mean_i}, {var_i})}}\left[{first}\right]"
-        law = f"{var_i}, {var_j}, {cov}" + (
-            f"; {mean_i}, {mean_j}" if any(self._gaussian.means) else ""
-        )
-        return rf"\operatorname{{Cov}}_{{{law}}}\left[{first}, {second}\right]"
+    def _operator(self, tex: Any) -> tuple[str, list[sp.Expr]]:
+        law = self._gaussian
+        var_i, var_j, cov, mean_i, mean_j = map(tex, law)
+        if self.args[0:3:2] == self.args[1:4:2] and law == NormalPair.twice(law.first):
+            return rf"\operatorname{{Var}}_{{X_i \sim N({mean_i}, {var_i})}}", self._shown()[:1]
+        means = f"; {mean_i}, {mean_j}" if any(law.means) else ""
+        return rf"\operatorname{{Cov}}_{{{var_i}, {var_j}, {cov}{means}}}", self._shown()
 
     def _sympystr(self, printer: Any) -> str:
         var_i, var_j, cov, mean_i, mean_j = map(printer._print, self._gaussian)
         law = f"cov=[[{var_i}, {cov}], [{cov}, {var_j}]], mean=[{mean_i}, {mean_j}]"
-        return f"Covariance({', '.join(self._shown(printer))}, {law})"
+        return f"Covariance({', '.join(map(printer._print, self._shown()))}, {law})"
 
 
 def _differentiated(f: Transform, k: int) -> tuple[Transform, int]:

@@ -65,12 +65,11 @@ class Expectation(Moment):
         body, k, var, mean = self.args
         return expected_derivative(sp.Lambda(BOUND, body.args[0].doit()), k, var=var, mean=mean)
 
-    def _latex(self, printer: Any) -> str:
+    def _operator(self, tex: Any) -> tuple[str, list[sp.Expr]]:
         body, k, var, mean = self.args
-        law = rf"X \sim N({printer._print(mean)}, {printer._print(var)})"
-        return (
-            rf"\mathbb{{E}}_{{{law}}}\left[{printer._print(body.shown(k, sp.Symbol('X')))}\right]"
-        )
+        return rf"\mathbb{{E}}_{{X \sim N({tex(mean)}, {tex(var)})}}", [
+            body.shown(k, sp.Symbol("X"))
+        ]
 
     def _sympystr(self, printer: Any) -> str:
         body, k, var, mean = self.args

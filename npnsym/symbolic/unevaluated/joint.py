@@ -143,14 +143,14 @@ class JointExpectation(Estimated):
 
         return expectation(self.law, self.h.doit())
 
-    def _latex(self, printer: Any) -> str:
+    def _operator(self, tex: Any) -> tuple[str, list[sp.Expr]]:
         law = self.law
-        variables = ", ".join(printer._print(v) for v in law.variables)
-        rows = r" \\ ".join(" & ".join(map(printer._print, row)) for row in law.cov)
-        mean = f"({', '.join(map(printer._print, law.mean))})" if any(law.mean) else "0"
+        variables = ", ".join(tex(v) for v in law.variables)
+        rows = r" \\ ".join(" & ".join(map(tex, row)) for row in law.cov)
+        mean = f"({', '.join(map(tex, law.mean))})" if any(law.mean) else "0"
         matrix = rf"\left(\begin{{smallmatrix}}{rows}\end{{smallmatrix}}\right)"
         given = rf"({variables}) \sim N\left({mean}, {matrix}\right)"
-        return rf"\mathbb{{E}}_{{{given}}}\left[{printer._print(self.h)}\right]"
+        return rf"\mathbb{{E}}_{{{given}}}", [self.h]
 
     def _sympystr(self, printer: Any) -> str:
         law = self.law

@@ -1,6 +1,6 @@
 """What every unevaluated moment shares."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import sympy as sp
@@ -85,6 +85,8 @@ class Moment(sp.Expr):
             raise NeedsNumbers
         return self._numerically()
 
+    _operator: Callable[..., tuple[str, list[sp.Expr]]]  # its LaTeX name, and what that applies to
+
     def _numerically(self) -> arb:
         """At the working precision."""
         raise NotImplementedError
@@ -112,6 +114,10 @@ class Moment(sp.Expr):
             self.diff(symbol, k).subs(symbol, 0) * symbol**k / sp.factorial(k) for k in range(n)
         )
         return sp.Add(*terms, sp.Order(symbol**n, symbol))
+
+    def _latex(self, printer: Any) -> str:
+        name, arguments = self._operator(printer._print)
+        return rf"{name}\left[{', '.join(map(printer._print, arguments))}\right]"
 
     def _pretty(self, printer: Any) -> Any:
         return prettyForm(str(self))
