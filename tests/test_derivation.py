@@ -127,6 +127,12 @@ def test_each_symbol_is_defined_and_each_line_is_used(f):
     assert all(sides.has(e.lhs) for e in equations[:-1] if str(e.lhs).startswith(("E[", "P(")))
 
 
+def test_a_smooth_gate_of_several_variables():
+    X = ns.Gaussian("x y z", cov=[[2, 1, 0], [1, 2, -1], [0, -1, 3]], mean=[1, 0, 0])
+    assert ns.Gaussian("x y").derive("gelu(x + y) step(y)").check(dps=8).ok
+    assert r"\Phi_3" in X.derive("step(x - 1/7) Phi(y + z/3) elu(z + x)").latex()
+
+
 def test_the_route_is_the_papers_where_its_series_sums():
     def titles(f, **options):
         return {step.title for step in ns.derive(f, **options).steps}

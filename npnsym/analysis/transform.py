@@ -145,7 +145,7 @@ def _in_plain_functions(expr: sp.Expr) -> sp.Expr:
             if expr.has(kind)
             else expr
         )
-    return expr
+    return expr.replace(lambda part: hasattr(part, "in_erfc"), lambda part: part.in_erfc())
 
 
 @lru_cache(maxsize=512)

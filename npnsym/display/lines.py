@@ -137,7 +137,7 @@ def _call(expr: sp.Basic, room: float) -> list[Piece]:
     holes = {a: _Hole(sp.Integer(k)) for k, a in enumerate(inner)}
     if not inner:
         return [Piece(latex(expr))]
-    frame = latex(expr.func(*(holes.get(a, a) for a in expr.args)))
+    frame = latex(sp.Basic.__new__(type(expr), *(holes.get(a, a) for a in expr.args)))
     frame = re.sub(r"\{(\(.*\))\}$", r"\1", re.sub(r"\\(left|right)(?![a-z])", "", frame))
     frame = frame.replace("|{\t0\t}|", "\\Bigl|\t0\t\\Bigr|")
     frame = frame.replace("e^{\t0\t}", "\\exp(\t0\t)")

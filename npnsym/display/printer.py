@@ -183,9 +183,7 @@ class _Printer(LatexPrinter):
                 tex = rf"\left[{tex}\right]" if "(" in tex else bracketed(tex)
             elif isinstance(factor, sp.Piecewise):
                 tex = bracketed(tex)
-            if texts and (tex[0].isdigit() or tex.startswith((r"\mathbb", "H", r"\delta"))):
-                tex = (r"\cdot " if tex[0].isdigit() else r"\,") + tex
-            texts.append(tex)
+            texts.append(rf"\cdot {tex}" if texts and tex[0].isdigit() else tex)
         return " ".join(texts) or "1"
 
     def _print_Derivative(self, expr: sp.Derivative) -> str:

@@ -63,6 +63,10 @@ class NormalCDF(Special):
         u, v = self.args
         return density(u, v) if argindex == 1 else -u * density(u, v) / (2 * v)
 
+    def in_erfc(self) -> sp.Expr:
+        """As it stands in a function of the Gaussian."""
+        return self._eval_rewrite_as_erfc(*self.args)
+
     def _eval_rewrite_as_erfc(self, u: sp.Expr, v: sp.Expr, **_: Any) -> sp.Expr:
         return sp.erfc(-u / sp.sqrt(2 * v)) / 2
 
