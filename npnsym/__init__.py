@@ -25,6 +25,7 @@ _HOMES = {
     "theorem.measuring": "structure",
     "matrices.transforming": "transform_covariance transform_mean transform_precision "
     "transform_product_moment",
+    "matrices.pairs": "transform_pairs",
     "model.data": "normal_scores",
     "model.distribution": "Nonparanormal",
     "model.learning": "LearnedGraph learn_graph",

@@ -39,7 +39,7 @@ def assert_entry(result, f, cov, mean, i, j):
     law = {"cov": [[var_i, value], [value, var_j]], "mean": [sp.Rational(mean[k]) for k in (i, j)]}
     expected = float(ns.evaluate(*pair, method="quadrature", dps=16, **law))
     error = abs(result[i, j] - expected)
-    assert error <= 1e-12 * np.sqrt(result[i, i] * result[j, j]) and error <= 1e-9 * abs(expected)
+    assert error <= 1e-12 * np.sqrt(result[[i, j], [i, j]]).prod() and error <= 1e-9 * abs(expected)
 
 
 @pytest.mark.parametrize("row", ROWS, ids=row_id)

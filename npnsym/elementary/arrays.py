@@ -17,7 +17,7 @@ from sympy.core.relational import Relational
 from npnsym.elementary.table import Elementary, row_of
 
 _LIBRARY = SimpleNamespace(**{**vars(special), **vars(np)})
-_RELATIONS = {"<": lt, "<=": le, ">": gt, ">=": ge, "==": eq, "!=": ne}
+RELATIONS = {"<": lt, "<=": le, ">": gt, ">=": ge, "==": eq, "!=": ne}
 _REDUCTIONS: dict[type, Any] = {
     sp.Add: add,
     sp.Mul: mul,
@@ -67,7 +67,7 @@ class OnArrays:
                 value = np.where(self(condition), self(branch), value)
             return value
         if isinstance(expr, Relational) and expr.has(sp.oo, -sp.oo):
-            return _RELATIONS[expr.rel_op](*(float(s) if s.is_infinite else 0 for s in expr.args))
+            return RELATIONS[expr.rel_op](*(float(s) if s.is_infinite else 0 for s in expr.args))
         parts = [self(argument) for argument in expr.args]
         if expr.is_Pow:
             is_small = expr.exp in range(2, 9)  # NumPy's power is far slower than its product
@@ -83,7 +83,7 @@ class OnArrays:
 
     def _gate(self, expr: Any, u: Any, *others: Any) -> Any:
         if isinstance(expr, Relational):
-            return _RELATIONS[expr.rel_op](u, *others)
+            return RELATIONS[expr.rel_op](u, *others)
         if isinstance(expr, sp.sign | sp.Heaviside):
             least, middle, most = (self(expr.func(side, *expr.args[1:])) for side in (-1, 0, 1))
             return np.where(u > 0, most, np.where(u < 0, least, middle + 0 * u))

@@ -13,7 +13,8 @@ from npnsym.analysis.balls import ball
 from npnsym.analysis.precision import ZERO, Undefined, good_bits, precision, size, within
 from npnsym.analysis.spelling import spelt_out
 from npnsym.digits.formula import value_at
-from npnsym.errors import InputError
+from npnsym.errors import InputError, PrecisionError
+from npnsym.special.normal import NormalCDF, NormalSpread
 
 _MOST_DEPTH = 700  # bits of distance from the edge, or nine times those asked for
 _VANISHED = 200  # bits by which steadily falling values must fall, besides those asked for
@@ -64,6 +65,36 @@ def limit(
             return ZERO
         before, depth = found, 2 * depth
     return value
+
+
+def at_zero_variance(
+    expr: sp.Expr, symbols: Sequence[sp.Symbol], values: Sequence[sp.Expr], bits: int
+) -> arb | None:
+    """As each value that is 0, and stands under a root or a line, comes down to it."""
+    below = sp.Tuple(*(p.base for p in expr.atoms(sp.Pow) if not (p.exp.is_Integer and p.exp > 0)))
+    below += tuple(part._margin for part in expr.atoms(NormalCDF, NormalSpread))
+    moving = [
+        value == 0 and s in below.free_symbols and _is_variance(s, expr)
+        for s, value in zip(symbols, values)
+    ]
+    if not any(moving):
+        return None
+    found = []
+    for depth in (4 * bits + 400, 6 * bits + 600):
+        near = [sp.S.Half**depth if moves else value for moves, value in zip(moving, values)]
+        try:
+            found.append(value_at(expr, symbols, near, bits + 4, most=3 * depth))
+        except (Undefined, InputError, PrecisionError):
+            return None
+    if size(found[1]) < min(size(found[0]), 0) - bits // 2 or all(own.contains(0) for own in found):
+        return ZERO
+    with precision(bits + 16):
+        return found[1] + within(found[1] - found[0])
+
+
+def _is_variance(symbol: sp.Symbol, expr: sp.Expr) -> bool:
+    roots = (p.base for p in expr.atoms(sp.Pow) if not p.exp.is_Integer)
+    return bool(symbol.is_positive or symbol in roots)
 
 
 def _margins(expr: sp.Basic) -> Iterator[sp.Expr]:

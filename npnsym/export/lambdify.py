@@ -1,6 +1,8 @@
 """Any result as a broadcasting callable whose digits can be trusted."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from math import prod
 from typing import Any
 
 import mpmath
@@ -10,33 +12,42 @@ from flint import arb
 from mpmath import libmp
 
 from npnsym.analysis.precision import ZERO, Undefined, good_bits, size, to_float, to_mpf
+from npnsym.analysis.spelling import GATES
 from npnsym.digits.formula import from_float, value_at
 from npnsym.errors import InputError, PrecisionError, brief
-from npnsym.export import edges
+from npnsym.export import edges, moments
+from npnsym.export.backends import on_jax, on_torch
 from npnsym.floats import bounded
+from npnsym.floats.interpolation import Fits
 from npnsym.inputs.forms import read_expression, require_unmasked
+from npnsym.inputs.matrices import Array
 from npnsym.locking import exclusive
+from npnsym.special.bivariate import BivariateNormalCDF
 from npnsym.special.names import SPECIAL
 from npnsym.symbolic.unevaluated.joint import Estimated
+from npnsym.symbolic.unevaluated.moment import Moment
 
 _ROUNDING = sp.S(2) ** -49  # by which a float may be past the edge of the formula's domain
 _TOLERANCE, _ESTIMATED_BITS = 1e-10, 36
 _FINER_TOLERANCE, _FEW = 1e-13, 64  # a few entries cost nothing to polish
+_MANY, _FEW_CDFS = 2000, 3
 
 
 @exclusive
 def lambdify(args: Any, expr: Any, backend: str = "numpy") -> Callable[..., Any]:
     """`expr` as a function of `args`, on "numpy" (float64) or "mpmath" (at the caller's `mp.dps`).
 
-    Entries that cancel or overflow in floats are found again at high precision.
+    Entries that cancel or overflow in floats are found again at high precision. A closed form also
+    goes to "jax" and "torch", where it can be differentiated.
 
     >>> import npnsym as ns
     >>> tau = lambdify([ns.sigma_ii, ns.sigma_jj, ns.sigma_ij], ns.tau("exp(x)"))
     >>> tau(1, 1, [0.1, 1e-20])
     array([2.85884195e-01, 2.71828183e-20])
     """
-    if backend not in ("numpy", "mpmath"):
-        raise InputError(f"backend is {brief(repr(backend))}. Choose 'numpy' or 'mpmath'.")
+    kinds: dict[str, Any] = {"numpy": _Floats, "mpmath": _Precise, "jax": on_jax, "torch": on_torch}
+    if not isinstance(backend, str) or backend not in kinds:
+        raise InputError(f"backend is {brief(repr(backend))}. Choose one of {', '.join(kinds)}.")
     formula = read_expression(expr, SPECIAL, "expr")
     if formula.has(sp.Derivative):
         raise InputError("expr holds a derivative that SymPy could not take. Use a difference.")
@@ -49,13 +60,18 @@ def lambdify(args: Any, expr: Any, backend: str = "numpy") -> Callable[..., Any]
     if missing := formula.free_symbols - set(symbols):
         names = brief(", ".join(sorted(symbol.name for symbol in missing)))
         raise InputError(f"expr holds {names}, which args does not list. Add it, or substitute it.")
-    return (_Floats if backend == "numpy" else _Precise)(formula, symbols)
+    function: Callable[..., Any] = kinds[backend](formula, symbols)
+    return function
 
 
 def _require_whole(symbol: sp.Symbol, values: Any) -> None:
     for value in values:
         if value % 1 != 0 or (value < 0 and symbol.is_nonnegative):
             raise InputError(f"{symbol} was declared a whole number, and is {value}.")
+
+
+def _in_doubt(values: Array, bound: Array, tolerance: float) -> Array:
+    return np.asarray(~(bound <= tolerance * abs(values) + bounded.NEGLIGIBLE))
 
 
 class _Callable:
@@ -92,6 +108,8 @@ class _Callable:
             value = value_at(self._expr, self._symbols, values, bits)
         except (Undefined, InputError):
             limit = edges.limit(self._expr, self._symbols, values, bits, slack)
+            if limit is None:
+                limit = edges.at_zero_variance(self._expr, self._symbols, values, bits)
             if limit is None:
                 raise self._undefined(shown) from None
             value = limit
@@ -136,17 +154,64 @@ class _Floats(_Callable):
                 raise InputError(f"{symbol} must be positive, and is {array.min()}.")
             if symbol.is_integer:
                 _require_whole(symbol, np.unique(array))
-        value, bound = bounded.at(self._expr, self._symbols, arrays)
+        with np.errstate(all="ignore"):
+            varying = [k for k, array in enumerate(arrays) if array.size > 1]
+            if len(varying) == 1 and arrays[varying[0]].size > _MANY and self._is_slow_and_smooth:
+                return self._interpolated(arrays, varying[0]).reshape(shape)
+            return self._directly(arrays, shape)[()]
+
+    @property
+    def _is_slow_and_smooth(self) -> bool:
+        """As a quantiser's formula is. It is analytic inside its domain."""
+        is_gated = self._expr.has(*GATES, sp.Piecewise, Moment)
+        return not is_gated and len(self._expr.atoms(BivariateNormalCDF)) > _FEW_CDFS
+
+    def _interpolated(self, arrays: list[Array], k: int) -> Array:
+        """On each side of 0, less the power at which it starts, so small values keep digits."""
+
+        def direct(points: Array, polish: bool = False) -> Array:
+            own = [points if n == k else array.reshape(()) for n, array in enumerate(arrays)]
+            return self._directly(own, points.shape, polish)
+
+        def sample(side: float, power: int, nodes: Array) -> Array:
+            return np.asarray(direct(side * nodes[0], polish=True) / nodes[0] ** power)
+
+        points = arrays[k].ravel()
+        result = np.full(len(points), np.nan)
+        for side in (-1.0, 1.0):
+            if len(rows := np.flatnonzero(side * points > 0)) > _MANY // 2:
+                sizes = side * points[rows]
+                least = max(sizes.min(), sizes.max() * 1e-6)
+                first, second = direct(side * least * np.array([1, 1.001]))
+                power = int(np.clip(np.nan_to_num(np.round(np.log(second / first) / 0.001)), 0, 4))
+                fits = Fits(
+                    partial(sample, side, power), lambda found: _TOLERANCE / 2 * abs(found).min()
+                )
+                values, errors = fits.at(sizes[None])
+                result[rows] = np.where(np.isfinite(errors), values * sizes**power, np.nan)
+        left = np.isnan(result)
+        result[left] = direct(points[left])
+        return result
+
+    def _directly(self, arrays: list[Array], shape: tuple[int, ...], polish: bool = False) -> Array:
+        """In floats; then with care for what cancels; and what is still in doubt, in balls."""
+        is_many = prod(shape) > _FEW
+        given = dict(moments.on_arrays(self._expr, self._symbols, arrays)) if is_many else {}
+        value, bound = bounded.at(self._expr, self._symbols, arrays, given=given)
         result = np.array(value, dtype=float)
-        doubtful = ~(bound <= _FINER_TOLERANCE * abs(result) + bounded.NEGLIGIBLE)
-        if np.count_nonzero(doubtful) > _FEW:
-            doubtful = ~(bound <= _TOLERANCE * abs(result) + bounded.NEGLIGIBLE)
+        doubtful = _in_doubt(result, bound, _FINER_TOLERANCE)
+        if np.count_nonzero(doubtful) > _FEW or polish:
+            doubtful = _in_doubt(result, bound, _TOLERANCE / (30 if polish else 1))
         if doubtful.any():
-            rows = np.stack(
-                [np.broadcast_to(a, shape)[doubtful] for a in [*arrays, np.zeros(())]], axis=-1
-            )
-            result[doubtful] = self._again(rows[:, :-1], result[doubtful])
-        return result[()]
+            columns = [np.broadcast_to(array, shape)[doubtful] for array in arrays]
+            rough, bound = bounded.at(self._expr, self._symbols, columns, careful=True)
+            rough = np.array(np.broadcast_to(rough, int(np.count_nonzero(doubtful))), dtype=float)
+            is_few = len(rough) <= _FEW
+            left = _in_doubt(rough, bound, _FINER_TOLERANCE if is_few else _TOLERANCE)
+            rows = np.stack([*columns, np.zeros(len(rough))], axis=-1)[left, :-1]
+            rough[left] = self._again(rows, rough[left])
+            result[doubtful] = rough
+        return result
 
     def _again(self, rows: Any, rough: Any) -> Any:
         """Each distinct row at high precision, but for those where a zero argument gives 0."""

@@ -16,6 +16,7 @@ from npnsym.analysis.balls import HOLDS
 from npnsym.analysis.spelling import derivative, spelt_out
 from npnsym.elementary.arrays import OnArrays, as_float64, in_floats
 from npnsym.elementary.table import Elementary, row_of
+from npnsym.floats import compensated
 from npnsym.special.bivariate import BivariateNormalCDF
 from npnsym.special.gram import GramRoot
 from npnsym.special.normal import NormalCDF, NormalSpread
@@ -36,32 +37,69 @@ _CONNECTIVES: dict[type, Callable[[Any], Any]] = {
 }
 
 
-def at(expr: sp.Expr, symbols: Sequence[sp.Symbol], arrays: Sequence[Any]) -> Bounded:
-    """Values and bounds, in the arrays' common shape. A value that is not finite has bound NaN."""
+class _Known(dict[sp.Expr, Bounded]):
+    """What has been evaluated. Polynomials in the exact arrays, `inputs`, are compensated."""
+
+    inputs: dict[sp.Symbol, Any] | None = None
+
+
+def at(
+    expr: sp.Expr,
+    symbols: Sequence[sp.Symbol],
+    arrays: Sequence[Any],
+    careful: bool = False,
+    given: dict[sp.Expr, Bounded] | None = None,
+) -> Bounded:
+    """Values and bounds, in the arrays' common shape. A value that is not finite has bound NaN.
+
+    If `careful`, a determinant keeps its digits near a correlation of 1, at some cost. The parts
+    that are `given` are not evaluated.
+    """
     shape = np.broadcast_shapes(*(array.shape for array in arrays))
-    value, bound = of(spelt_out(expr), dict(zip(symbols, arrays)))
+    known = _Known({symbol: (array, 0.0) for symbol, array in zip(symbols, arrays)} | (given or {}))
+    known.inputs = dict(zip(symbols, arrays)) if careful else None
     with np.errstate(all="ignore"):
+        value, bound = _known(spelt_out(expr), known)
         return np.broadcast_to(value, shape), np.broadcast_to(bound + 0 * value, shape)
 
 
 @np.errstate(all="ignore")
 def of(expr: sp.Expr, point: dict[sp.Symbol, Any]) -> Bounded:
     """Of a spelt-out expression. Either result may be one number that serves every entry."""
-    return _known(expr, {symbol: (array, 0.0) for symbol, array in point.items()})
+    return _known(expr, _Known({symbol: (array, 0.0) for symbol, array in point.items()}))
 
 
-def _known(expr: sp.Expr, known: dict[sp.Expr, Bounded]) -> Bounded:
+def _known(expr: sp.Expr, known: _Known) -> Bounded:
     if expr not in known:
         known[expr] = _evaluated(expr, known)
     return known[expr]
 
 
-def _evaluated(expr: sp.Expr, known: dict[sp.Expr, Bounded]) -> Bounded:
+@lru_cache(maxsize=256)
+def complement(r: sp.Expr) -> sp.Expr:
+    """1 - r^2 over one denominator, so that what cancels is a polynomial."""
+    above, below = sp.fraction(sp.together(r**2))
+    return (below - above) / below
+
+
+def _evaluated(expr: sp.Expr, known: _Known) -> Bounded:
     kind = type(expr)
     if expr.is_Atom and expr.is_real:
         value = as_float64(expr)
         exact = expr.is_Rational and expr.q & (expr.q - 1) == 0 and abs(expr.p) < 2**53
         return value, 0.0 if (exact and abs(value) > _TINY) or expr == 0 else _rounding(value)
+    if (
+        known.inputs
+        and expr.is_Add
+        and compensated.terms_of(expr)
+        and expr.free_symbols <= set(known.inputs)
+    ):
+        return compensated.value_of(expr, known.inputs)
+    if known.inputs and kind is GramRoot:
+        return _root(_known(spelt_out(expr.args[1] - expr.args[0] ** 2), known))
+    if known.inputs and kind in _WITH_SINE:
+        sine = _root(_known(spelt_out(complement(expr.args[-1])), known))
+        return _WITH_SINE[kind](*(_known(spelt_out(u), known) for u in expr.args), sine)
     if kind is sp.hyper and (len(expr.ap), len(expr.bq)) == (2, 1):
         return _hypergeometric(*(_known(u, known) for u in (*expr.ap, *expr.bq, expr.argument)))
     if kind is sp.Piecewise:
@@ -140,7 +178,7 @@ def _extreme(function: Any) -> Callable[..., Bounded]:
     return lambda *parts: reduce(pair, parts)
 
 
-def _branches(expr: sp.Piecewise, known: dict[sp.Expr, Bounded]) -> Bounded:
+def _branches(expr: sp.Piecewise, known: _Known) -> Bounded:
     value, error = _UNKNOWN
     for branch, condition in reversed(expr.args):
         (own, own_error), (holds, doubt) = _known(branch, known), _condition(condition, known)
@@ -148,7 +186,7 @@ def _branches(expr: sp.Piecewise, known: dict[sp.Expr, Bounded]) -> Bounded:
     return value, error
 
 
-def _condition(condition: Any, known: dict[sp.Expr, Bounded]) -> Bounded:
+def _condition(condition: Any, known: _Known) -> Bounded:
     """Where it holds; and infinity where that is in doubt."""
     if isinstance(condition, Relational):
         (a, first), (b, second) = (_known(side, known) for side in condition.args)
@@ -173,10 +211,16 @@ def _rounding(value: Any, *sources: Bounded) -> Any:
 
 
 def _sum(*terms: Bounded) -> Bounded:
-    return sum(u for u, _ in terms), sum(error + _EPS * abs(u) for u, error in terms)
+    value, error = terms[0]
+    for u, own in terms[1:]:
+        value = value + u
+        error = error + own + _EPS * abs(value)
+    return value, error
 
 
 def _times(a: Bounded, b: Bounded) -> Bounded:
+    if _is_exact(a[1]) and np.ndim(a[0]) == 0 and a[0] == -1:
+        return -b[0], b[1]
     value = a[0] * b[0]
     error = _rounding(value, a, b)
     error = error if _is_exact(b[1]) else error + abs(a[0]) * b[1]
@@ -236,16 +280,32 @@ def _normal_spread(u: Bounded, v: Bounded) -> Bounded:
     return _times(_root(v), (bell, bell * abs(z) * (error + _EPS * abs(z)) + 4 * _rounding(bell)))
 
 
-def _bivariate(a: Bounded, b: Bounded, c: Bounded) -> Bounded:
-    """By Owen's T, whose accuracy is absolute: the bound sends the tails to high precision."""
+def _angle(y: Bounded, x: Bounded) -> Bounded:
+    """Of a point on the unit circle."""
+    value = np.arctan2(y[0], x[0])
+    return value, abs(x[0]) * y[1] + abs(y[0]) * x[1] + 2 * _EPS * abs(value)
+
+
+def _bivariate(a: Bounded, b: Bounded, c: Bounded, sine: Bounded | None = None) -> Bounded:
+    """By Owen's T, whose accuracy is absolute. `sine` is sqrt(1 - r^2), if known better."""
     h, k, (r, r_error) = a[0] + 0.0, b[0] + 0.0, _correlation(c)
-    gap = np.sqrt((1 - r) * (1 + r))
+    gap = np.sqrt((1 - r) * (1 + r)) if sine is None else sine[0]
+    # The error in the angle acos(r). Near a correlation of 0, the sine tells little about it.
+    turn = (
+        (r_error + _EPS) / gap
+        if sine is None
+        else (sine[1] + 4 * _EPS * gap) * 2 + 2 * r_error * gap
+    )
+    is_near = sine is not None and abs(r) > 0.5
+    side = np.copysign(1, r)
+    slack = side * gap * gap / (1 + abs(r))  # side - r
     halves = [special.ndtr(h) / 2, special.ndtr(k) / 2]
-    wedges = [special.owens_t(p, (q - r * p) / (p * gap)) for p, q in ((h, k), (k, h))]
+    leads = [np.where(is_near, q - side * p + slack * p, q - r * p) for p, q in ((h, k), (k, h))]
+    wedges = [special.owens_t(p, lead / (p * gap)) for p, lead in zip((h, k), leads)]
     apart = np.where((h * k > 0) | ((h * k == 0) & (h + k >= 0)), 0, 0.5)
     ends = np.where(r > 0, 2 * np.minimum(*halves), np.maximum(2 * sum(halves) - 1, 0))
     value = np.where(gap > 0, sum(halves) - sum(wedges) - apart, ends)
-    carried = _density(h) * a[1] + _density(k) * b[1] + _density(h) * (r_error + _EPS) / gap
+    carried = _density(h) * a[1] + _density(k) * b[1] + _density(h) * turn
     return value, carried + 16 * _rounding(sum(halves) + apart)
 
 
@@ -277,4 +337,9 @@ _RULES: dict[type, Callable[..., Bounded]] = {
     NormalSpread: _normal_spread,
     BivariateNormalCDF: _bivariate,
     GramRoot: _gram_root,
+}
+_WITH_SINE: dict[type, Callable[..., Bounded]] = {
+    sp.asin: _angle,
+    sp.acos: lambda cosine, sine: _angle(sine, cosine),
+    BivariateNormalCDF: _bivariate,
 }

@@ -1,95 +1,194 @@
 """Any list of entries of tau in floats. Each takes the first route that proves accurate enough."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
-from math import log
 
 import numpy as np
 import sympy as sp
 
 from npnsym.analysis.precision import to_float
 from npnsym.analysis.problem import Problem
+from npnsym.analysis.transform import Transform
 from npnsym.digits import routes
 from npnsym.digits.formula import from_float
 from npnsym.display.progress import Progress
 from npnsym.elementary.table import ODD
 from npnsym.errors import PrecisionError
-from npnsym.floats import bounded, formulas, integrals, threads
+from npnsym.floats import bounded, formulas, integrals, quadrature, series, threads
+from npnsym.floats.interpolation import Fits
+from npnsym.floats.pairs import Pairs, Tolerance, sines
+from npnsym.floats.smoothing import spline_of
 from npnsym.floats.variables import FLOAT_DIGITS, ORDERS, Table, Variables
 from npnsym.inputs.laws import NormalPair
 from npnsym.inputs.matrices import Array
 from npnsym.inputs.quantity import Quantity
 
-# Of an entry's error: against the two deviations, and against the entry itself.
-ABSOLUTE, RELATIVE = 5e-13, 5e-10
-REMAINDER_NOISE = 1e-14
 _TINY, _MANY_VARIABLES = 1e-3, 64  # where a short exact series saves finding the coefficients
+_NEAR_ONE = 0.99  # past which a formula is evaluated with care from the start
 _LAST_RESORT = 5e-11
 _BLOCK = 1 << 16  # values in one step, so that they stay in the cache
 _ENTRIES_PER_VARIABLE = 3  # past which precise coefficients are cheaper than precise entries
-
-
-def order_for(rho: float, most: int) -> int:
-    """An order at which the series has converged for any f."""
-    return min(most, 3 + int(log(0.1 * ABSOLUTE) / log(min(max(rho, 1e-20), 0.999))))
-
-
-def remainders(coefficients: Array, tabulated: Array) -> Array:
-    """For each row and order, the squares of the coefficients past it, added up.
-
-    Parseval's identity gives that only down to rounding. Below, a marginal's own tail is trusted.
-    """
-    squares = coefficients**2
-    left = np.maximum(1 - np.cumsum(squares, axis=1), 0) + REMAINDER_NOISE
-    tails = np.cumsum(squares[:, ::-1], axis=1)[:, ::-1] + 10 * squares[:, -4:].sum(axis=1)[:, None]
-    return np.where(
-        (tabulated & (left[:, -1] < 10 * REMAINDER_NOISE))[:, None], np.minimum(left, tails), left
-    )
+_FEW_ENTRIES, _MANY_ENTRIES = 30, 1000
+_NARROW = 1e-3  # a range of log deviations
+_MOST_FAMILIES = 6  # of variables that differ in variance alone
+_BLUR = np.array([2e-15, 2e-15, 0])  # of two log deviations and an angle
+_OF_NODES = Tolerance(1e-13, np.inf)
 
 
 def covariances(variables: Variables, i: Array, j: Array, cov: Array) -> Array:
-    return _Entries(variables, i, j, cov).solved()
+    checker = variables.checker
+    rho = cov * checker.inverse[i] * checker.inverse[j]
+    return _Entries(variables, i, j, rho, cov).solved()
 
 
 class _Entries:
-    def __init__(self, variables: Variables, i: Array, j: Array, cov: Array) -> None:
-        self._variables, self._cov = variables, cov
+    """The nodes of an interpolation have their `sine` given, and no exact `cov`."""
+
+    def __init__(
+        self,
+        variables: Variables,
+        i: Array,
+        j: Array,
+        rho: Array,
+        cov: Array,
+        sine: Array | None = None,
+    ) -> None:
+        self._variables, self._cov, self._sine, self._named = variables, cov, sine, (i, j)
         self._i, self._j = variables.representative[i], variables.representative[j]
-        self._named = i, j
-        checker = variables.checker
-        rho = cov * checker.inverse[i] * checker.inverse[j]
-        self._end = np.where(abs(rho) >= 1 - checker.slack / 2, np.sign(rho), 0).astype(int)
+        is_end = abs(rho) >= 1 - variables.checker.slack / 2 if sine is None else sine == 0
+        self._end = np.where(is_end, np.sign(rho), 0).astype(int)
         self._rho = np.where(self._end, self._end, rho)
         self._values = np.zeros(len(cov))
         zero = (cov == 0) | ~variables.varying[i] | ~variables.varying[j]
         self._open = ~zero & (variables.parity[i] * variables.parity[j] != ODD)
 
     def solved(self) -> Array:
-        variables, sizes = self._variables, abs(self._rho)
-        if len(variables.transforms) == 1 and len(variables.var) > _MANY_VARIABLES:
-            self._by_formula(self._open & (sizes < _TINY), truncated=True)
-        if not self._open.any():
-            return self._values
-        closed = any(formulas.is_solvable(f, variables.shifted) for f in variables.transforms)
-        first = order_for(sizes[self._open].max(), ORDERS[1 if closed else 2])
-        # Where a formula waits, many entries try the series only if it is sure to converge.
-        hopeful = sizes < (0.62 if closed and len(sizes) > _BLOCK // 64 else 2)
-        self._by_series(first, self._open & hopeful)
-        if not self._open.any():
-            return self._values
-        self._plain()
-        self._by_formula(self._open)
-        for order in ORDERS[1:]:
-            if order == ORDERS[3]:
-                self._by_integration()
+        routes: list[Callable[[], object]] = [
+            self._by_short_formula,
+            self._by_quick_series,
+            self._plain,
+            partial(self._by_interpolation, if_narrow=True),
+            self._by_formulas,
+            partial(self._by_long_series, ORDERS[2]),
+            self._by_interpolation,
+            partial(self._by_quadrature, of_splines=True),
+            partial(self._by_long_series, ORDERS[3], if_sure=True),
+            self._by_quadrature,
+            self._precisely_if_few,
+            self._by_precise_coefficients,
+            self._by_integration,
+            *(partial(self._by_long_series, order) for order in ORDERS[3:]),
+            self._precisely,
+        ]
+        for route in routes:
             if self._open.any():
-                hopeful = (
-                    self._open
-                    if order <= ORDERS[2]
-                    else (sizes**order < 1e-6) | self._is_smooth(order)
-                )
-                self._sharpen(order, self._by_series(order, self._open & hopeful))
-        self._precisely()
+                route()
         return self._values
+
+    def _pairs(self, rows: Array) -> Pairs:
+        i, j, var = self._i[rows], self._j[rows], self._variables.var
+        sine = sines(var[i], var[j], self._cov[rows]) if self._sine is None else self._sine[rows]
+        return Pairs(i, j, self._rho[rows], np.where(self._end[rows], 0, sine))
+
+    def _by_short_formula(self) -> None:
+        variables = self._variables
+        if len(variables.transforms) == 1 and len(variables.var) > _MANY_VARIABLES:
+            self._by_formula(self._open & (abs(self._rho) < _TINY), truncated=True)
+
+    def _by_quick_series(self) -> None:
+        """Many entries try it only where it is likely to converge."""
+        variables, sizes = self._variables, abs(self._rho)
+        closed = any(formulas.is_solvable(f, variables.shifted) for f in variables.transforms)
+        order = series.order_for(sizes[self._open].max(), ORDERS[1 if closed else 2])
+        hopeful = sizes < (0.62 if len(sizes) > _MANY_ENTRIES else 2)
+        self._by_series(
+            min(order, ORDERS[1]) if len(sizes) > _MANY_ENTRIES else order, self._open & hopeful
+        )
+
+    def _by_long_series(self, order: int, if_sure: bool = False) -> None:
+        hopeful = abs(self._rho) ** order < 1e-6
+        if not (if_sure or hopeful[self._open].all()):
+            hopeful |= self._is_smooth(order)
+        self._by_series(order, self._open & hopeful)
+
+    def _by_precise_coefficients(self) -> None:
+        for order in ORDERS[1:3]:
+            self._sharpen(order, self._by_series(order, self._open))
+
+    def _by_formulas(self) -> None:
+        if self._sine is None:
+            self._by_formula(self._open & (abs(self._rho) < _NEAR_ONE))
+            self._by_formula(self._open, careful=True)
+            self._by_formula(self._open, careful=True, spread=True)
+
+    def _precisely_if_few(self) -> None:
+        """A long table of coefficients costs as much as some dozens of entries."""
+        if np.count_nonzero(self._open) <= _FEW_ENTRIES and not self._variables.tabulated.any():
+            self._precisely()
+
+    def _by_quadrature(self, of_splines: bool = False) -> None:
+        """The inner integral of a spline is exact, which makes it far quicker."""
+        variables, deviation = self._variables, self._variables.deviation
+        is_spline = np.array(
+            [isinstance(f, Transform) and bool(spline_of(f)) for f in variables.transforms]
+        )
+        chosen = self._open & (is_spline[variables.kinds[self._j]] == of_splines)
+        rows = np.flatnonzero(
+            chosen & ~variables.tabulated[self._i] & ~variables.tabulated[self._j]
+        )
+        if len(rows):
+            pairs = self._pairs(rows)
+            values, errors = quadrature.covariances(self._variables, pairs)
+            good = self._accept(rows, values, errors, deviation[pairs.i] * deviation[pairs.j])
+            self._values[rows[good]] = values[good]
+
+    def _by_interpolation(self, if_narrow: bool = False) -> None:
+        """The correlation of Y is smooth in both log deviations and the angle acos|rho|."""
+        variables, rows = self._variables, np.flatnonzero(self._open)
+        is_quick = (
+            if_narrow
+            and len(variables.transforms) == 1
+            and formulas.is_elementary(variables.transforms[0], variables.shifted)
+        )
+        if self._sine is not None or len(rows) < _MANY_ENTRIES / 4 or is_quick:
+            return
+        family = variables.family
+        count = int(family.max()) + 1
+        logs, deviation = np.log(variables.checker.scale), variables.deviation
+        if count > _MOST_FAMILIES:
+            return
+        if not variables.shifted and all(
+            isinstance(f, Transform) and formulas.is_homogeneous(f) for f in variables.transforms
+        ):
+            logs = np.zeros(len(logs))
+        spans = (np.ptp(logs[family == k]) for k in range(count))
+        if if_narrow and max(spans) > _NARROW and len(logs) > 2:
+            return
+        codes = (family[self._i[rows]] * count + family[self._j[rows]]) * 2 + (self._rho[rows] < 0)
+        for code in np.flatnonzero(np.bincount(codes)):
+            i, j, rho, sine = self._pairs(own := rows[codes == code])
+            fits = Fits(
+                partial(self._at_nodes, i[0], j[0], np.sign(rho[0])),
+                lambda _: variables.tolerance.absolute,
+                _BLUR,
+            )
+            offsets = logs[i] - logs[i[0]], logs[j] - logs[j[0]]
+            values, errors = fits.at(np.array([*offsets, np.arctan2(sine, abs(rho))]))
+            good = self._accept(own, values, errors, 1.0)
+            self._values[own[good]] = (values * deviation[i] * deviation[j])[good]
+
+    def _at_nodes(self, i: int, j: int, side: float, nodes: Array) -> Array:
+        """The correlation of Y, for variables like these two whose log deviations are offset."""
+        (left, a), (right, b) = (np.unique(row, return_inverse=True) for row in nodes[:2])
+        like, offsets = np.repeat([i, j], [len(left), len(right)]), np.concatenate([left, right])
+        with suppress(PrecisionError):
+            own = self._variables.rescaled(like, np.exp(2 * offsets), _OF_NODES)
+            b, rho = b + len(left), side * np.cos(nodes[2])
+            cov = rho * own.checker.scale[a] * own.checker.scale[b]
+            found = _Entries(own, a, b, rho, cov, np.sin(nodes[2])).solved()
+            return np.asarray(found / own.deviation[a] / own.deviation[b])
+        return np.full(len(a), np.nan)
 
     def _is_smooth(self, order: int) -> Array:
         """Whether both remainders are falling fast enough for this order to be worth trying."""
@@ -102,7 +201,7 @@ class _Entries:
         return small[self._i] & small[self._j]
 
     def _accept(self, rows: Array, values: Array, errors: Array, scale: Array | float) -> Array:
-        good = errors <= np.minimum(ABSOLUTE * scale, RELATIVE * abs(values) + bounded.NEGLIGIBLE)
+        good = errors <= self._variables.tolerance.allowed(values, scale)
         self._open[rows[good]] = False
         return good
 
@@ -125,35 +224,27 @@ class _Entries:
 
     def _sharpen(self, order: int, noisy: Array) -> None:
         blamed = np.unique([self._i[noisy], self._j[noisy]])
-        if len(noisy) > _ENTRIES_PER_VARIABLE * len(blamed) and order <= ORDERS[2]:
+        if len(noisy) > _ENTRIES_PER_VARIABLE * len(blamed):
             self._variables.sharpen(self._variables.table(order, blamed), blamed)
             self._by_series(order, np.isin(np.arange(len(self._open)), noisy))
 
     def _sum(self, table: Table, order: int, deviation: Array, rows: Array) -> Array:
         i, j, rho = self._i[rows], self._j[rows], self._rho[rows]
-        a, b = table.coefficients[i, 1 : order + 1], table.coefficients[j, 1 : order + 1]
-        powers = np.empty_like(a)
-        powers[:] = rho[:, None]
-        np.multiply.accumulate(powers, axis=1, out=powers)
-        values = np.einsum("ek,ek,ek->e", a, b, powers)
-        left = [np.maximum(1 - np.einsum("ek,ek->e", c, c), 0) + REMAINDER_NOISE for c in (a, b)]
-        loose = self._variables.tabulated[i] | self._variables.tabulated[j]
-        if loose.any():
-            left = [remainders(c, self._variables.tabulated[k])[:, -1] for c, k in ((a, i), (b, j))]
-        tail = abs(powers[:, -1] * rho) * np.sqrt(left[0] * left[1])
-        noises = table.noise[i, 1 : order + 1], table.noise[j, 1 : order + 1]
-        spread = abs(a) * noises[1] + (abs(b) + noises[1]) * noises[0]
-        noise = np.einsum("ek,ek->e", spread, abs(powers))
+        tabulated = self._variables.tabulated
+        values, tail, noise = series.summed(table, order, tabulated, i, j, rho)
+        loose, absolute = tabulated[i] | tabulated[j], Tolerance().absolute
         good = self._accept(rows, values, tail + noise, 1.0)
         # A marginal has no precise route to fall back on.
         good |= loose & (
-            tail + noise <= (ABSOLUTE if order < ORDERS[-1] else _LAST_RESORT) * abs(rho)
+            tail + noise <= (absolute if order < ORDERS[-1] else _LAST_RESORT) * abs(rho)
         )
         self._open[rows[good]] = False
         self._values[rows[good]] = (values * deviation[i] * deviation[j])[good]
         return rows[~good & ~(noise < tail)]
 
-    def _by_formula(self, chosen: Array, truncated: bool = False) -> None:
+    def _by_formula(
+        self, chosen: Array, truncated: bool = False, careful: bool = False, spread: bool = False
+    ) -> None:
         variables, rows = self._variables, np.flatnonzero(chosen)
         kinds = variables.kinds[self._i[rows]], variables.kinds[self._j[rows]]
         codes = (kinds[0] * len(variables.transforms) + kinds[1]) * 3 + self._end[rows] + 1
@@ -163,14 +254,17 @@ class _Entries:
                 formula = formulas.short_series(*pair, variables.shifted)
             else:
                 formula = formulas.covariance(*pair, variables.shifted, code % 3 - 1)
+            formula = formulas.in_exponentials(formula) if spread else formula
             if formula is not None:
-                job = partial(self._evaluate, formula, variables.deviation, truncated)
+                job = partial(self._evaluate, formula, variables.deviation, truncated, careful)
                 threads.each(job, _blocks(rows[codes == code], 4))
 
-    def _evaluate(self, formula: sp.Expr, deviation: Array, truncated: bool, rows: Array) -> None:
+    def _evaluate(
+        self, formula: sp.Expr, deviation: Array, truncated: bool, careful: bool, rows: Array
+    ) -> None:
         i, j, var, mean = self._i[rows], self._j[rows], self._variables.var, self._variables.mean
         values, errors = bounded.at(
-            formula, formulas.PAIR, (var[i], var[j], self._cov[rows], mean[i], mean[j])
+            formula, formulas.PAIR, (var[i], var[j], self._cov[rows], mean[i], mean[j]), careful
         )
         scale = deviation[i] * deviation[j]
         if truncated:
@@ -194,14 +288,15 @@ class _Entries:
         with Progress(len(rows), "entries") as progress:
             for row in rows:
                 i, j, end = self._i[row], self._j[row], int(self._end[row])
-                key = (min(i, j), max(i, j), end, 0 if end else self._cov[row])
+                sine = None if self._sine is None else self._sine[row]
+                key = (min(i, j), max(i, j), end, 0 if end else self._cov[row], sine)
                 if key not in known:
                     with self._variables.given.naming(self._named[0][row], self._named[1][row]):
-                        known[key] = self._one(i, j, end, self._cov[row])
-                self._values[row] = known[key]
+                        known[key] = self._one(i, j, end, self._cov[row], sine)
+                self._values[row], self._open[row] = known[key], False
                 progress.advance(1)
 
-    def _one(self, i: int, j: int, end: int, cov: float) -> float:
+    def _one(self, i: int, j: int, end: int, cov: float, sine: float | None) -> float:
         variables = self._variables
         if variables.tabulated[[i, j]].any():
             raise PrecisionError(
@@ -210,6 +305,10 @@ class _Entries:
         f, g = variables.expression(i), variables.expression(j)
         (var_i, mean_i), (var_j, mean_j) = variables.normal(i), variables.normal(j)
         exact = end * sp.sqrt(var_i * var_j) if end else from_float(cov)
+        if sine and sine < 0.5:
+            exact = int(np.sign(cov)) * sp.sqrt(
+                (1 - from_float(sine) ** 2) * var_i * var_j, evaluate=False
+            )
         problem = Problem(f, g, NormalPair(var_i, var_j, exact, mean_i, mean_j), {})
         return to_float(routes.value(Quantity.TAU, problem, FLOAT_DIGITS))
 

@@ -82,8 +82,8 @@ def _basis(order: int, radius: int) -> _Basis:
     return _Basis(edges, nodes, weights, weights.sum(axis=1), hermite, abs(values).max(axis=2).T)
 
 
-def expand(f: Sampler, scale: Array, mean: Array, order: int) -> Expansion:
-    """f(mean + scale z), for positive scales."""
+def expand(f: Sampler, scale: Array, mean: Array, order: int, widest: float = np.inf) -> Expansion:
+    """f(mean + scale z), for positive scales. Those past the `widest` are not tried."""
     count = len(scale)
     result = Expansion(
         np.full(count, np.nan),
@@ -93,7 +93,7 @@ def expand(f: Sampler, scale: Array, mean: Array, order: int) -> Expansion:
     )
     # What is proved of f is shared by the variables whose scales are alike.
     classes = np.floor(np.log2(scale / scale.max()) / -2)
-    for own in np.unique(classes):
+    for own in np.unique(classes[scale <= widest]):
         with suppress(OverflowError, PrecisionError):  # floats overflow, or the cuts are too many
             _fill(result, f, scale, mean, np.flatnonzero(classes == own))
     return result

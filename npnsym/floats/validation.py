@@ -87,29 +87,34 @@ def symmetrised(given: InputMatrix) -> Array:
 
 
 class Tile:
-    """A checked block of covariances, with 0 on the diagonal. `largest` bounds its correlations."""
+    """Checked covariances, against which the variables `i` and `j` broadcast.
 
-    def __init__(self, checker: Checker, rows: slice, columns: slice) -> None:
-        self.rows, self.columns, self._checker = rows, columns, checker
+    `largest` bounds their correlations.
+    """
+
+    def __init__(self, checker: Checker, i: Array, j: Array, cov: Array) -> None:
+        self.i, self.j, self.cov, self._checker = i, j, cov, checker
         self._rho: Array | None = None
-        self._places = i, j = checker.index[rows, None], checker.index[columns]
-        source = checker.given.entries
+        extreme = max(cov.max(), -cov.min())
+        self.largest = extreme * checker.inverse[i].max() * checker.inverse[j].max()
+        if not self.largest <= NEAR_ONE:
+            self.correlations()
+
+    @classmethod
+    def of_matrix(cls, checker: Checker, rows: slice, columns: slice) -> "Tile":
+        """With 0 on the diagonal."""
+        i, j, source = checker.index[rows, None], checker.index[columns], checker.given.entries
         upper, lower = (
             np.ascontiguousarray(part, dtype=float)
             for part in (source[rows, columns], source[columns, rows].T)
         )
-        self.cov = checker.symmetric(upper, lower, i, j)
-        if rows.start == columns.start:
-            self.cov = np.where(i == j, 0, self.cov)
-        extreme = max(self.cov.max(), -self.cov.min())
-        self.largest = extreme * checker.inverse[rows].max() * checker.inverse[columns].max()
-        if not self.largest <= NEAR_ONE:
-            self.correlations()
+        cov = checker.symmetric(upper, lower, i, j)
+        return cls(checker, i, j, np.where(i == j, 0, cov) if rows == columns else cov)
 
     def correlations(self) -> Array:
         """They tighten `largest`."""
         if self._rho is None:
-            self._rho, self.largest = self._checker.correlation(self.cov, *self._places)
+            self._rho, self.largest = self._checker.correlation(self.cov, self.i, self.j)
         return self._rho
 
 

@@ -18,20 +18,22 @@ from npnsym.digits.formula import from_float
 from npnsym.display.progress import Progress
 from npnsym.elementary.table import EVEN, ODD
 from npnsym.errors import InputError, PrecisionError
-from npnsym.floats import bounded, formulas
+from npnsym.floats import bounded, formulas, narrow
 from npnsym.floats.hermite import Expansion, expand
+from npnsym.floats.pairs import Tolerance
 from npnsym.floats.samplers import Described
 from npnsym.floats.tabulated import Tabulated
 from npnsym.floats.transforms import Numeric
 from npnsym.floats.validation import Checker
 from npnsym.inputs.laws import Normal, NormalPair
-from npnsym.inputs.matrices import Array
+from npnsym.inputs.matrices import Array, diagonal
 from npnsym.inputs.quantity import Quantity
 from npnsym.precise import backend
 from npnsym.symbols import sigma_ii, x
 
 ORDERS = (16, 64, 256, 1024, 4096)
 FLOAT_DIGITS = 16
+_USUAL = Tolerance()
 _FORMULA_TOLERANCE = 1e-13
 _FAINT_MEAN = 1e-4  # of the deviation
 
@@ -56,7 +58,9 @@ def _has_conditions(f: Transform, power: int) -> bool:
 def _expansion(f: Numeric, scale: Array, mean: Array, order: int) -> Expansion:
     if isinstance(f, Tabulated):
         return f.expansion(scale, mean, order)
-    return expand(Described(f), scale, mean, order)
+    found = expand(Described(f), scale, mean, order, formulas.widest_for_series(f))
+    narrow.mend(found, f, scale, mean)
+    return found
 
 
 class Variables:
@@ -67,7 +71,9 @@ class Variables:
         kinds: Array,
         mean: Array,
         power: int,
+        tolerance: Tolerance = _USUAL,
     ) -> None:
+        self.tolerance = tolerance
         self.checker, self.transforms, self.kinds, self.mean = checker, transforms, kinds, mean
         self.given, self.var = checker.given, checker.var
         self.shifted = bool(mean.any())
@@ -83,6 +89,11 @@ class Variables:
             with self.given.naming(widest, widest):
                 if _has_conditions(f, power):
                     f.require_moment(power, self.normal(widest))
+
+    def rescaled(self, like: Array, factors: Array, tolerance: Tolerance) -> "Variables":
+        """Others like these, with their variances times the factors."""
+        checker = Checker(diagonal(self.var[like] * factors, self.given.name))
+        return Variables(checker, self.transforms, self.kinds[like], self.mean[like], 2, tolerance)
 
     def expression(self, i: int) -> Transform:
         f = self.transforms[self.kinds[i]]
@@ -122,6 +133,14 @@ class Variables:
         representative = np.empty_like(order)
         representative[order] = order[starts][np.cumsum(starts) - 1]
         return representative
+
+    @cached_property
+    def family(self) -> Array:
+        """A number that the variables with one transform and one mean share."""
+        means = np.unique(self.mean, return_inverse=True)[1]
+        return np.asarray(
+            np.unique(means * len(self.transforms) + self.kinds, return_inverse=True)[1]
+        )
 
     def table(self, order: int, rows: Array) -> Table:
         """Coefficients up to `order` or beyond, in the rows of these variables' representatives."""
@@ -201,13 +220,13 @@ class Variables:
             np.flatnonzero(self.representative == np.arange(len(self.representative))),
         )
         for f, rows in self.by_transform(firsts[np.isnan(values[firsts]) & self.varying[firsts]]):
-            if formulas.is_solvable(f, self.shifted):
-                formula = formulas.of_one(f, self.shifted, None if which else 0)
-                found, bound = bounded.at(
-                    formula, formulas.SINGLE, (self.var[rows], self.mean[rows])
-                )
-                good = bound <= _FORMULA_TOLERANCE * abs(found)
+            for formula in formulas.statistics(f, self.shifted, is_variance=bool(which)):
+                arrays = self.var[rows], self.mean[rows]
+                found, bound = bounded.at(formula, formulas.SINGLE, arrays, careful=True)
+                good = bound <= _FORMULA_TOLERANCE * abs(found) + bounded.NEGLIGIBLE * (not which)
                 values[rows[good]] = np.sqrt(found[good]) if which else found[good]
+                if not len(rows := rows[~good]):
+                    break
         missing = firsts[np.isnan(values[firsts])]
         if len(missing):
             self.table(ORDERS[int(self.tabulated.any())], missing)

@@ -122,7 +122,7 @@ def two(value: Any, name: str) -> Sequence[Any]:
         items, str | bytes | Mapping | Set | sp.MatrixExpr
     ):
         items = list(items) if getattr(items, "ndim", 1) else []
-        if name == "mean" and all(map(is_sequence, items)):
+        if name == "mean" and all(map(is_sequence, items)) and sum(map(len, items)) == 2:
             items = [entry for row in items for entry in row]
         if len(items) == 2:
             return items

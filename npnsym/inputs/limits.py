@@ -16,6 +16,7 @@ WORK = 4_000_000  # in one derivation, in units of about a microsecond
 VARIABLES = 32  # of a Gaussian
 CELLS = 2_000  # pieces tried, of a function of several variables
 CUMULANT_ORDER = 12
+PRIMES = 4  # on a function in text
 ORDER = 200  # of a symbolic series or derivative
 DPS = 5_000
 NODES = 20_000  # of a graph

@@ -121,6 +121,30 @@ class InputMatrix:
         return values if self.labels is None else sys.modules["pandas"].Series(values, self.labels)
 
 
+def float_array(values: Any, name: str) -> Array:
+    require_unmasked(values, name)
+    array = np.asarray(values)
+    if array.dtype.kind not in "fiu":
+        exact = [
+            read_expression(value, {}, name) for value in np.asarray(values, dtype=object).flat
+        ]
+        if wrong := [value for value in exact if not (value.is_number and value.is_real)]:
+            raise InputError(f"{name} holds {brief(wrong[0])}. Give real numbers.")
+        array = np.array(exact, dtype=float).reshape(array.shape)
+    if not np.isfinite(array).all():
+        raise InputError(f"{name} holds {array[~np.isfinite(array)][0]}. Give finite numbers.")
+    return np.asarray(array, dtype=float)
+
+
+def diagonal(variances: Array, name: str, labels: Any = None) -> InputMatrix:
+    """Variables whose covariances are given apart."""
+    from scipy import sparse
+
+    return InputMatrix(
+        sparse.dia_array((variances[None], [0]), (len(variances),) * 2), name, labels
+    )
+
+
 def read_matrix(value: Any, name: str, dps: Any) -> InputMatrix:
     dps = None if dps is None else read_integer(dps, "dps", 1, limits.DPS)
     labels, exact = None, isinstance(value, sp.MatrixBase)

@@ -1,11 +1,18 @@
 """The named transforms, as plain SymPy. `npnsym.transforms` is their public face."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from inspect import signature
 from itertools import pairwise
+from typing import Any
 
 import sympy as sp
 
 from npnsym.errors import InputError, brief
+
+_SELU_ALPHA = sp.Rational("1.6732632423543772848170429916717")
+_SELU_SCALE = sp.Rational("1.0507009873554804934193349852946")
+_FOUR = sp.Integer(4)
 
 
 def _is_pieced(x: sp.Expr) -> bool:
@@ -42,9 +49,19 @@ def phi(x: sp.Expr) -> sp.Expr:
     return sp.exp(-(x**2) / 2) / sp.sqrt(2 * sp.pi)
 
 
-def gelu(x: sp.Expr) -> sp.Expr:
-    """x Phi(x)."""
-    return x * Phi(x)
+def gelu(x: sp.Expr, *, approximate: bool = False) -> sp.Expr:
+    """x Phi(x); or, if `approximate`, `gelu_tanh`."""
+    return gelu_tanh(x) if approximate else x * Phi(x)
+
+
+def gelu_tanh(x: sp.Expr) -> sp.Expr:
+    """x (1 + tanh(sqrt(2/pi) (x + 0.044715 x^3))) / 2."""
+    return x * (1 + sp.tanh(sp.sqrt(2 / sp.pi) * (x + sp.Rational("0.044715") * x**3))) / 2
+
+
+def quick_gelu(x: sp.Expr) -> sp.Expr:
+    """x sigmoid(1.702 x)."""
+    return x * sigmoid(sp.Rational("1.702") * x)
 
 
 def sigmoid(x: sp.Expr) -> sp.Expr:
@@ -57,8 +74,10 @@ def silu(x: sp.Expr) -> sp.Expr:
     return x * sigmoid(x)
 
 
-def softplus(x: sp.Expr) -> sp.Expr:
-    """log(1 + exp(x))."""
+def softplus(x: sp.Expr, beta: sp.Expr = sp.S.One) -> sp.Expr:
+    """log(1 + exp(beta x)) / beta."""
+    if beta != 1:
+        return softplus(beta * x) / beta
     # SymPy takes milliseconds to find that these stay as they are.
     return sp.log(1 + sp.exp(x, evaluate=not x.is_Symbol), evaluate=not x.free_symbols)
 
@@ -127,7 +146,107 @@ def quantize(x: sp.Expr, thresholds: Sequence[sp.Expr], levels: Sequence[sp.Expr
     return sp.Piecewise(*zip(levels, [*(x < threshold for threshold in thresholds), True]))
 
 
+def selu(x: sp.Expr) -> sp.Expr:
+    """1.0507... elu(x, 1.6732...), with the constants to 32 digits."""
+    return _SELU_SCALE * elu(x, _SELU_ALPHA)
+
+
+def celu(x: sp.Expr, a: sp.Expr = sp.S.One) -> sp.Expr:
+    """x where x > 0, and a (exp(x/a) - 1) elsewhere."""
+    if _is_pieced(x):
+        return relu(x) + a * (sp.exp(-relu(-x) / a, evaluate=False) - 1)
+    return sp.Piecewise((x, x > 0), (a * (sp.exp(x / a) - 1), True))
+
+
+def prelu(x: sp.Expr, a: sp.Expr = sp.S.One / 4) -> sp.Expr:
+    """x where x > 0, and a x elsewhere."""
+    return leaky_relu(x, a)
+
+
+def relu6(x: sp.Expr) -> sp.Expr:
+    """x, held between 0 and 6."""
+    return clip(x, sp.S.Zero, sp.Integer(6))
+
+
+def hardtanh(x: sp.Expr, a: sp.Expr = sp.S.NegativeOne, b: sp.Expr = sp.S.One) -> sp.Expr:
+    """x, held between a and b."""
+    return clip(x, a, b)
+
+
+def hardsigmoid(x: sp.Expr) -> sp.Expr:
+    """relu6(x + 3) / 6."""
+    return relu6(x + 3) / 6
+
+
+def hardshrink(x: sp.Expr, a: sp.Expr = sp.S.Half) -> sp.Expr:
+    """x where |x| > a, and 0 elsewhere."""
+    return x * sp.Heaviside(sp.Abs(x) - a, 0)
+
+
+def softshrink(x: sp.Expr, a: sp.Expr = sp.S.Half) -> sp.Expr:
+    """sign(x) max(|x| - a, 0)."""
+    return soft_threshold(x, a)
+
+
+def tanhshrink(x: sp.Expr) -> sp.Expr:
+    """x - tanh(x)."""
+    return x - sp.tanh(x)
+
+
+def logsigmoid(x: sp.Expr) -> sp.Expr:
+    """log(sigmoid(x))."""
+    return -softplus(-x)
+
+
+def squared_relu(x: sp.Expr) -> sp.Expr:
+    """max(x, 0)^2."""
+    return relu(x) ** 2
+
+
+def squareplus(x: sp.Expr, b: sp.Expr = _FOUR) -> sp.Expr:
+    """(x + sqrt(x^2 + b)) / 2."""
+    return (x + sp.sqrt(x**2 + b)) / 2
+
+
+def snake(x: sp.Expr, a: sp.Expr = sp.S.One) -> sp.Expr:
+    """x + sin(a x)^2 / a."""
+    return x + sp.sin(a * x) ** 2 / a
+
+
+def identity(x: sp.Expr) -> sp.Expr:
+    """x."""
+    return x
+
+
 TRANSFORMS = (
     *(relu, leaky_relu, elu, gelu, silu, softplus, softsign, sigmoid, mish, step, clip),
     *(hardswish, soft_threshold, huber, Phi, phi, cbrt, signed_power, quantize),
+    *(selu, celu, prelu, relu6, hardtanh, hardsigmoid, hardshrink, softshrink, tanhshrink),
+    *(logsigmoid, gelu_tanh, quick_gelu, squared_relu, squareplus, snake, identity),
 )
+# What PyTorch, JAX and NumPy call the parameters that are `a` and `b` here.
+_KEYWORDS: dict[Callable[..., sp.Expr], dict[str, str]] = {
+    leaky_relu: {"negative_slope": "a", "alpha": "a"},
+    prelu: {"weight": "a", "init": "a", "alpha": "a"},
+    snake: {"alpha": "a", "frequency": "a"},
+    huber: {"delta": "a"},
+    hardtanh: {"min_val": "a", "max_val": "b"},
+    clip: {"min": "a", "max": "b", "a_min": "a", "a_max": "b"},
+    elu: {"alpha": "a"},
+    celu: {"alpha": "a"},
+    hardshrink: {"lambd": "a"},
+    softshrink: {"lambd": "a"},
+}
+
+
+def with_keywords(
+    transform: Callable[..., sp.Expr], keywords: Mapping[str, Any]
+) -> Callable[..., sp.Expr]:
+    """Under our own names for them, or another library's."""
+    others = _KEYWORDS.get(transform, {})
+    known = [*others, *list(signature(transform).parameters)[1:]] if transform in TRANSFORMS else []
+    if unknown := [key for key in keywords if key not in known]:
+        raise InputError(
+            f"It has no keyword {brief(unknown[0])}. It takes {', '.join(known) or 'none'}."
+        )
+    return partial(transform, **{others.get(key, key): value for key, value in keywords.items()})

@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from typing import Any
 
 import sympy as sp
-from sympy.logic.boolalg import Boolean
+from sympy.logic.boolalg import Boolean, BooleanAtom
 
 from npnsym import symbols
 from npnsym.errors import InputError, PrecisionError, brief
@@ -236,7 +236,10 @@ class _Parser:
         token = self.next
         if token.kind != "name" or not self.function(token.text):
             return False
-        return token.text not in _ALSO_PARAMETERS or self.tokens[self.index + 1].kind in _CLOSING
+        return token.text not in _ALSO_PARAMETERS or self.tokens[self.index + 1].kind in (
+            *_CLOSING,
+            "'",
+        )
 
     def refuse_unclear_product(self, divided: bool) -> None:
         token, before = self.next, self.tokens[self.index - 1]
@@ -309,19 +312,30 @@ class _Parser:
         found = f"{token.text!r}" if token.text else "the end of the text"
         raise self.error(token, f"Expected a number, a name or a bracket, and found {found}.")
 
-    def bracketed(self) -> tuple[Any, ...]:
+    def bracketed(self, keywords: dict[str, Any] | None = None) -> tuple[Any, ...]:
+        """The items. A call's `keywords` are put in that dictionary."""
         opening = self.next
         closing = _CLOSING[opening.kind]
         self.index += 1
         items = []
         with self.nested(False):
             while self.next.kind != closing:
-                items.append(self.condition())
+                if keywords is not None and (key := self.take("keyword")):
+                    is_option = key.text == "approximate"
+                    keywords[key.text] = self.option() if is_option else self.number_from(self.sum)
+                else:
+                    items.append(self.condition())
                 if not self.take(","):
                     break
         if not self.take(closing):
             raise self.error(self.next, f"Expected {closing!r}, to close {opening.text!r}.")
         return tuple(items)
+
+    def option(self) -> bool:
+        token = self.next
+        if not isinstance(value := self.atom(), BooleanAtom):
+            raise self.error(token, "Give 'tanh' or 'none'.")
+        return bool(value)
 
     def name(self, token: Token) -> Any:
         name, following = token.text, self.next
@@ -364,7 +378,10 @@ class _Parser:
             )
         if self.text.startswith((r"\sqrt[", "√["), token.place):
             return self.root(token)
-        exponent = None
+        exponent, primes = None, 0
+        while self.take("'"):
+            primes += 1
+        limits.require(primes, limits.PRIMES, "The number of primes")
         if caret := self.take("^"):
             with self.nested(False):
                 exponent = None if self.next.kind == "-" else self.number_from(self.atom)
@@ -373,9 +390,10 @@ class _Parser:
                     caret, "Ambiguous: an inverse or a reciprocal? Write asin or 1/sin."
                 )
         square = self.next.kind == "["
-        arguments: Any = (
-            self.bracketed() if self.next.kind in _CLOSING else [self.bare_argument(token)]
-        )
+        is_jax = self.text.endswith("jax.nn.", 0, token.place)
+        keywords = {"approximate": True} if is_jax and token.text == "gelu" else {}
+        is_bracketed = self.next.kind in _CLOSING
+        arguments: Any = self.bracketed(keywords) if is_bracketed else [self.bare_argument(token)]
         function = self.applied(token)
         if len(arguments) == 2 and token.text in ("Log", "ArcTan") and square:
             # Mathematica's Log[b, u] and ArcTan[u, v] are log(u, b) and atan2(v, u).
@@ -385,7 +403,14 @@ class _Parser:
         arguments = [
             (a,) if k in lists and not isinstance(a, tuple) else a for k, a in enumerate(arguments)
         ]
-        value = self.guarded(token, vocabulary.apply, function, arguments)
+        if primes and arguments:
+            point, variable = self.as_number(arguments[0], token), sp.Dummy(real=True)
+            value = self.guarded(
+                token, vocabulary.apply, function, [variable, *arguments[1:]], keywords
+            )
+            value = vocabulary.derivative(value, variable, primes).xreplace({variable: point})
+        else:
+            value = self.guarded(token, vocabulary.apply, function, arguments, keywords)
         return value if exponent is None else self.guarded(token, vocabulary.power, value, exponent)
 
     def root(self, token: Token) -> sp.Expr:

@@ -22,6 +22,8 @@ _SPELLINGS = {
     "÷": "/",
     "⁄": "/",
     "≠": "!=",
+    "′": "'",
+    "’": "'",
     "（": "(",
     "）": ")",
     **dict.fromkeys(["and", "∧", r"\land", r"\wedge"], "&"),
@@ -32,7 +34,10 @@ _SPELLINGS = {
 _NAMES = {**GREEK, "µ": "mu", "∞": "oo", "√": "sqrt", "∛": "cbrt", "ℯ": "e", "𝑥": "x"}
 _TOKEN = re.compile(
     r"""(?P<space>(?:[\s$\u200b\ufeff]|\\[,;!\ ]|\\(?:left|right)(?![A-Za-z])
-        |(?<![\w.])(?:np|numpy|sp|sympy|math|ns|ns\.transforms)\.(?=[A-Za-z]+\b(?!\.)|\w+\())+)
+        |(?<![\w.])(?:j?np|numpy|sp|sympy|math|ns|ns\.transforms
+            |F|torch|torch\.nn\.functional|jax\.nn|jax\.numpy)\.(?=[A-Za-z]+\b(?!\.)|\w+\())+)
+    |,\s*(?P<keyword>[a-z_]+)\s*=(?!=)
+    |["'](?P<option>tanh|none)["']
     |(?P<mixed>[0-9]+[½⅓⅔¼¾])
     |(?P<number>(?:[0-9]+(?:_[0-9]{3})*\.?[0-9]*|\.[0-9]+)(?:[eE][-+−]?[0-9]+)?)
     |\\(?:operatorname|mathrm|text)\{(?P<upright>[A-Za-z]+)\}
@@ -41,7 +46,7 @@ _TOKEN = re.compile(
     |(?P<other>\*\*|[<>=!]=|.)""".replace("GREEK", "".join(GREEK) + "µ"),
     re.VERBOSE | re.DOTALL,
 )
-_OPERATORS = {*"+-*/^()[]{},|&~!<>", "<=", ">=", "==", "!=", "or", r"\frac"}
+_OPERATORS = {*"+-*/^()[]{},|&~!<>'", "<=", ">=", "==", "!=", "or", r"\frac"}
 _ESCAPES = dict(zip("\a\b\f\n\r\t\v", "abfnrtv"))
 _ESCAPED = re.compile(f"([{''.join(_ESCAPES)}])([A-Za-z]+)")
 _COMMANDS = {*GREEK.values(), "times", "text", "tfrac", "right", "rvert", "ne", "neq"}
@@ -91,6 +96,10 @@ def tokenize(text: str) -> list[Token]:
 
 
 def _read(group: str | None, word: str) -> list[tuple[str, str]]:
+    if group == "keyword":
+        return [(",", ","), ("keyword", word)]
+    if group == "option":  # GELU's, in PyTorch
+        return [("name", str(word == "tanh"))]
     word = _SPELLINGS.get(word, word)
     if word in _OPERATORS:
         return [(word, word)]

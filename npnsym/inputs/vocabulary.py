@@ -1,6 +1,6 @@
 """The fixed table of names that text may use, and guarded ways to apply them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import sympy as sp
@@ -41,7 +41,10 @@ _SYMPY_NAMES = (
 _ALIASES = (
     "arctan2=atan2 arccot=acot sgn=sign signum=sign absolute=abs fabs=abs maximum=max minimum=min "
     "ceil=ceiling expit=sigmoid logistic=sigmoid swish=silu ndtr=Phi quantise=quantize clamp=clip "
-    "hard_swish=hardswish leakyrelu=leaky_relu softshrink=soft_threshold"
+    "hard_swish=hardswish leakyrelu=leaky_relu hard_silu=hardswish hard_tanh=hardtanh "
+    "hard_sigmoid=hardsigmoid hard_shrink=hardshrink soft_shrink=softshrink soft_sign=softsign "
+    "tanh_shrink=tanhshrink log_sigmoid=logsigmoid log_expit=logsigmoid quickgelu=quick_gelu "
+    "gelu_new=gelu_tanh relu_squared=squared_relu square_plus=squareplus"
 )
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name.lower(): row.function for row in TABLE.values() for name in row.text.split()},
@@ -55,7 +58,6 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "log1p": lambda u: sp.log(1 + u),
     "log2": lambda u: sp.log(u, 2),
     "log10": lambda u: sp.log(u, 10),
-    "log_expit": lambda u: -named.softplus(-u),
     "logit": lambda u: sp.log(u / (1 - u)),
     "ndtri": lambda u: sp.sqrt(2) * sp.erfinv(2 * u - 1),
     "round": lambda u: sp.floor(u + sp.S.Half),
@@ -83,6 +85,7 @@ _EXPANDING = (
 _EXPONENTIAL = (
     *(sp.exp, sp.sinh, sp.cosh, sp.erfi, sp.Shi, sp.airyai, FUNCTIONS["expm1"]),
     *(named.softplus, named.sigmoid, named.silu, named.mish, named.elu),
+    *(named.selu, named.celu, named.logsigmoid, named.quick_gelu),
 )
 _LARGEST_EXPONENT = 10**6
 
@@ -92,7 +95,11 @@ def function_named(name: str) -> Callable[..., Any] | None:
     return FUNCTIONS.get(name) or FUNCTIONS.get(name.lower())
 
 
-def apply(function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+def apply(
+    function: Callable[..., Any],
+    arguments: Sequence[Any],
+    keywords: Mapping[str, Any] | None = None,
+) -> Any:
     """Call a function of the table, unless its arguments are of the wrong kind or too large."""
     wanted = Boolean if function in _CONNECTIVES else sp.Expr
     if function not in _WITH_LISTS and not all(isinstance(a, wanted) for a in arguments):
@@ -116,7 +123,18 @@ def apply(function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
     if function in _EXPONENTIAL:
         for argument in arguments:
             _require_small_exponent(argument)
-    return checked(function(*arguments))
+    return checked((named.with_keywords(function, keywords) if keywords else function)(*arguments))
+
+
+def derivative(value: sp.Expr, variable: sp.Symbol, order: int) -> sp.Expr:
+    """A delta whose weight is 0 at its place is dropped, as in sign(x) max(|x| - 1, 0)."""
+    for _ in range(order):
+        value = value.diff(variable)
+        if (delta := sp.DiracDelta(variable)) in value.atoms(sp.DiracDelta):
+            hole = sp.Dummy()
+            is_idle = value.xreplace({delta: hole}).diff(hole).subs(variable, 0) == 0
+            value = value.xreplace({delta: sp.S.Zero}) if is_idle else value
+    return value
 
 
 def power(base: sp.Expr, exponent: sp.Expr) -> sp.Expr:

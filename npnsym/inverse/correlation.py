@@ -7,7 +7,6 @@ from typing import Any
 
 import mpmath
 import numpy as np
-from scipy import sparse
 
 from npnsym.analysis.precision import to_mpf
 from npnsym.analysis.problem import validated
@@ -17,7 +16,7 @@ from npnsym.inputs import limits
 from npnsym.inputs.arguments import two
 from npnsym.inputs.forms import read_expression, read_integer, require_unmasked
 from npnsym.inputs.laws import Normal, NormalPair
-from npnsym.inputs.matrices import Array, InputMatrix
+from npnsym.inputs.matrices import Array, InputMatrix, diagonal
 from npnsym.inverse.pairs import FloatPairs, PrecisePairs
 from npnsym.inverse.solving import Solver
 from npnsym.locking import exclusive
@@ -66,12 +65,8 @@ class Numbers:
     ) -> Solver:
         """For one variable at each variance and mean. `given` lends its labels."""
         floats = Numbers(None, None)
-        diagonal = InputMatrix(
-            sparse.dia_array((floats.read(var, "var")[None], [0]), (len(var),) * 2),
-            "var",
-            given.labels,
-        )
-        variables = variables_of(f, diagonal, floats.read(mean, "mean"), 2)
+        own = diagonal(floats.read(var, "var"), "var", given.labels)
+        variables = variables_of(f, own, floats.read(mean, "mean"), 2)
         if self.dps is None:
             return Solver(FloatPairs(variables), self.scalar, place)
         normals = [_exact(*pair) for pair in zip(var, mean)]

@@ -13,7 +13,7 @@ from npnsym.analysis.precision import to_mpf
 from npnsym.analysis.problem import Problem
 from npnsym.digits import routes
 from npnsym.errors import InputError, PrecisionError
-from npnsym.floats import entries, roots, threads
+from npnsym.floats import entries, roots, series, threads
 from npnsym.floats.tabulated import Tabulated
 from npnsym.floats.variables import ORDERS, Variables
 from npnsym.inputs.forms import read_expression
@@ -25,6 +25,7 @@ _GRID = -np.cos(np.linspace(0, np.pi, 514))[1:-1]
 _REACH = 12  # deviations, past which a turn in f cannot show in floats
 _SERIES_TOLERANCE = 2e-13
 _BLOCK = 8192
+_MOST_SERIES_WORK = 1e8  # terms
 
 
 @lru_cache(maxsize=256)
@@ -119,17 +120,20 @@ class FloatPairs:
         variables, result = self.variables, np.full(len(targets), np.nan)
         pending = np.flatnonzero(self.monotone(i) & self.monotone(j) & (abs(targets) < 1))
         for order in ORDERS[1:4]:
-            if len(pending):
+            # Very many strong targets are better served by the interpolated map.
+            if 0 < len(pending) * order < _MOST_SERIES_WORK or (
+                order == ORDERS[1] and len(pending)
+            ):
                 first, second = (
                     variables.representative[i[pending]],
                     variables.representative[j[pending]],
                 )
                 table = variables.table(order, np.concatenate([first, second]))
-                series = _Series(
+                newton = _Series(
                     table.coefficients, variables.tabulated, first, second, targets[pending]
                 )
-                result[pending] = np.concatenate(threads.each(series.solved, series.blocks))[
-                    series.unsorted
+                result[pending] = np.concatenate(threads.each(newton.solved, newton.blocks))[
+                    newton.unsorted
                 ]
                 pending = pending[np.isnan(result[pending])]
         return result
@@ -147,7 +151,7 @@ class _Series:
             j,
             targets,
         )
-        self._left = np.sqrt(entries.remainders(coefficients, tabulated)).T
+        self._left = np.sqrt(series.remainders(coefficients, tabulated)).T
         self._worst = np.nan_to_num(self._left[:, np.unique([i, j])]).max(axis=1) ** 2
         self._linear = targets / (self._terms[1, i] * self._terms[1, j])
         by_size = np.argsort(abs(self._linear))

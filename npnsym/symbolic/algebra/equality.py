@@ -105,10 +105,25 @@ def difference(
         return None
 
 
+def cancelled(expr: sp.Expr, bounds: Mapping[sp.Symbol, sp.Expr]) -> sp.Expr:
+    """In the normal form, but with its functions as they are. Poles that cancel are then gone."""
+    plain = expr.replace(GramRoot, _IN_FEWER[GramRoot]).replace(
+        NormalSpread, _IN_FEWER[NormalSpread]
+    )
+    try:
+        return _Normaliser(plain, bounds, in_deviations=False).normal(plain)
+    except (WorkLimit, ZeroDivisionError):
+        return expr
+
+
 class _Normaliser:
-    def __init__(self, expr: sp.Expr, bounds: Mapping[sp.Symbol, sp.Expr]) -> None:
+    def __init__(
+        self, expr: sp.Expr, bounds: Mapping[sp.Symbol, sp.Expr], in_deviations: bool = True
+    ) -> None:
         symbols = list(sp.ordered(expr.free_symbols))
-        self._field = Field([sp.pi, *(sp.sqrt(s) if s.is_positive else s for s in symbols)])
+        self._field = Field(
+            [sp.pi, *(sp.sqrt(s) if s.is_positive and in_deviations else s for s in symbols)]
+        )
         self._writer = Writer(self._field, ())
         # As u runs over the positive numbers, this runs over all that lies inside the bound.
         free = {symbol: sp.Dummy(positive=True) for symbol in bounds}
@@ -154,6 +169,8 @@ class _Normaliser:
             return self._exponential(self._terms(expr.as_base_exp()[1]))
         if expr.is_Pow:
             return self._power(self._terms(expr.base), expr.exp)
+        if isinstance(expr, NormalCDF):
+            return self._product(rest=NormalCDF(self.normal(expr.args[0] / sp.sqrt(expr.args[1]))))
         if isinstance(expr, sp.hyper):
             lists = ([self.normal(a) for a in own] for own in (expr.ap, expr.bq))
             return self._product(rest=sp.hyper(*lists, self.normal(expr.argument)))

@@ -1,0 +1,135 @@
+"""Covariances by nested quadrature in floats, where a series is slow and a formula cancels.
+
+Given Z_i, X_j is normal with a small variance. The outer integral is cut at the kinks of f, and
+around the thin layers into which that variance smooths the kinks of g. Each function has its value
+at the mean taken off, so that a far threshold leaves only a tail, which keeps its digits.
+"""
+
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+
+from npnsym.errors import PrecisionError
+from npnsym.floats import panels, threads
+from npnsym.floats.pairs import Pairs
+from npnsym.floats.smoothing import Function, Request
+from npnsym.floats.variables import Variables
+from npnsym.inputs.matrices import Array
+
+_EPS = 2.0**-53
+_LAYER = np.array([-9, 0, 9])  # in conditional deviations
+_THIN = 0.25
+_FEW_CUTS = 6
+_MOST_WORK = 5000  # products of cuts, past which the backend is as quick
+_BLOCK = 1 << 12  # panels
+
+
+def covariances(variables: Variables, pairs: Pairs) -> tuple[Array, Array]:
+    """And their errors, which are infinite where the quadrature cannot serve."""
+    values, errors = np.zeros(len(pairs.i)), np.full(len(pairs.i), np.inf)
+    # What is proved of f is shared by the variables whose scales are alike.
+    sizes = np.frexp(variables.checker.scale)[1] // 3
+    classes = np.unique(sizes * len(variables.transforms) + variables.kinds, return_inverse=True)[1]
+    codes = classes[pairs.i] * (classes.max() + 1) + classes[pairs.j]
+    sides: dict[int, _Side] = {}
+    for code in np.unique(codes).tolist():
+        with suppress(PrecisionError, OverflowError):
+            for own in set(both := divmod(code, int(classes.max()) + 1)) - set(sides):
+                sides[own] = _Side(variables, np.flatnonzero((classes == own) & variables.varying))
+            first, second = (sides[own] for own in both)
+            cuts = len(first.function.cuts) + 3 * len(second.function.cuts)
+            if second.function.spline or cuts * len(second.function.cuts) < _MOST_WORK:
+                rows = np.flatnonzero(codes == code)
+                step = max(1, _BLOCK // (cuts + 8) // (1 if second.function.spline else 4))
+                blocks = [rows[start : start + step] for start in range(0, len(rows), step)]
+                found = threads.each(
+                    partial(_solved, first, second), [pairs.where(b) for b in blocks]
+                )
+                values[rows], errors[rows] = np.hstack(found)
+    return values, errors
+
+
+class _Side:
+    """Some variables with one transform. Its arrays have a place for every variable."""
+
+    def __init__(self, variables: Variables, rows: Array) -> None:
+        self.scale, self.mean = variables.checker.scale, variables.mean
+        self.deviation, self.tolerance = variables.deviation, variables.tolerance
+        transform = variables.expression(rows[0])
+        self.function = Function(transform, self.scale[rows], self.mean[rows])
+        self.centre, self.shift, self.doubt = np.zeros((3, len(self.mean)))
+        # At the mean itself, f may be on a jump or be singular.
+        typical = self.mean[rows] + 0.0731 * self.scale[rows]
+        self.centre[rows] = self.function.less(0 * typical, typical, 0 * typical)[0]
+        # In a far tail, the mean is about as small as the variance.
+        deviation = self.deviation[rows]
+        allowed = 1e-15 * deviation * np.minimum(1, deviation / self.scale[rows]) + 1e-305
+        request = Request(
+            self.mean[rows],
+            self.scale[rows],
+            self.centre[rows],
+            deviation,
+            allowed,
+            np.full(len(rows), panels.REACH),
+        )
+        self.shift[rows], self.doubt[rows] = self.function.smoothed(request)
+
+    def standardised_cuts(self, rows: Array) -> Array:
+        return np.asarray((self.function.cuts - self.mean[rows, None]) / self.scale[rows, None])
+
+
+def _solved(first: _Side, second: _Side, pairs: Pairs) -> Array:
+    """An entry that turns out to be small is integrated again, for its own digits."""
+    scale, tolerance = first.deviation[pairs.i] * second.deviation[pairs.j], first.tolerance
+    values, errors = _integrated(first, second, pairs, tolerance.absolute * scale / 2)
+    allowed = tolerance.allowed(values, scale)
+    if len(rows := np.flatnonzero((errors > allowed) & (allowed < tolerance.absolute * scale))):
+        values[rows], errors[rows] = _integrated(
+            first, second, pairs.where(rows), allowed[rows] / 4
+        )
+    return np.array([values, errors])
+
+
+def _integrated(f: _Side, g: _Side, pairs: Pairs, allowed: Array) -> tuple[Array, Array]:
+    i, j, rho, sine = pairs
+    # By Cauchy and Schwarz, what lies beyond this reach is within what is allowed.
+    excess = np.maximum(f.deviation[i] * g.deviation[j] / allowed, 1e10)
+    reach = np.minimum(2 * np.sqrt(np.log(excess)), panels.REACH)
+
+    def integrand(owner: Array, z: Array, slack: Array) -> tuple[Array, Array]:
+        a = i[owner, None]
+        left, rounding = f.function.less(f.centre[a], f.mean[a] + f.scale[a] * z, f.deviation[a])
+        rows, columns = np.nonzero(left)
+        own, (right, doubt) = owner[rows], np.zeros((2, *z.shape))
+        b = j[own]
+        request = Request(
+            g.mean[b] + g.scale[b] * (rho[own] * z[rows, columns]),
+            g.scale[b] * sine[own],
+            g.centre[b],
+            g.deviation[b],
+            np.minimum((slack / abs(left))[rows, columns], 1e300),
+            reach[own],
+        )
+        right[rows, columns], doubt[rows, columns] = g.function.smoothed(request)
+        return left * right, abs(left) * doubt + rounding * abs(right)
+
+    cuts = np.hstack([f.standardised_cuts(i), _layers(g.standardised_cuts(j), rho, sine)])
+    joint, error = panels.means(integrand, cuts, allowed)
+    means = f.shift[i] * g.shift[j]
+    error += abs(f.shift[i]) * g.doubt[j] + f.doubt[i] * abs(g.shift[j])
+    # A far mean is rounded in every point.
+    blur = _EPS * (abs(f.mean[i]) / f.scale[i] + abs(g.mean[j]) / g.scale[j])
+    return joint - means, error + (blur + _EPS) * (abs(joint) + abs(means))
+
+
+def _layers(cuts: Array, rho: Array, sine: Array) -> Array:
+    """Cuts that lie within one layer of each other share their edges."""
+    width = (sine / abs(rho))[:, None]
+    edges = (cuts[:, :, None] / rho[:, None, None] + width[:, :, None] * _LAYER).reshape(
+        len(rho), -1
+    )
+    if cuts.shape[1] > _FEW_CUTS:
+        step = _LAYER[-1] * width / 2
+        edges = np.where(step > 0, np.round(edges / step) * step, edges)
+    return np.asarray(np.where(width < _THIN, edges, panels.REACH))
