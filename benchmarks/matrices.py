@@ -24,10 +24,10 @@ def fastest(function, *args, repeats=7):
     return min(times)
 
 
-def covariance(size, length, shared=0.0):
+def covariance(size, length):
     """Correlations of random vectors, with variances from 0.5 to 2."""
     rng = np.random.default_rng(0)
-    vectors = rng.normal(size=(size, length)) + shared
+    vectors = rng.normal(size=(size, length))
     vectors *= np.sqrt(rng.uniform(0.5, 2, size) / (vectors**2).sum(axis=1))[:, None]
     return vectors @ vectors.T
 
@@ -66,25 +66,6 @@ def tanh_rule(cov, pairs=500):
     return inner @ (weights * np.tanh(a * nodes))
 
 
-def dense():
-    cases = {
-        "weak": covariance(SIZE, 3000),
-        "strong": covariance(SIZE, 12),
-        "near 0.99": covariance(SIZE, 200, 10),
-    }
-    peers = {"relu(x)": relu, "gelu(x)": gelu, "erf(x)": erf, "tanh(x)": tanh_rule}
-    for f in (*peers, "clip(x, -1, 1)", "elu(x)"):
-        cells = []
-        for cov in cases.values():
-            peer = peers.get(f, relu)
-            ours = fastest(unvalidated, f, cov, repeats=2 if cov is cases["near 0.99"] else 7)
-            theirs = fastest(peer, cov) * (SIZE * (SIZE + 1) / 1000 if peer is tanh_rule else 1)
-            if f in peers and peer is not tanh_rule:
-                assert np.allclose(ns.transform_covariance(f, cov), peer(cov), rtol=0, atol=1e-7)
-            cells.append(f"{duration(ours)} against {duration(theirs)} ({theirs / ours:.3g}x)")
-        yield f"`{f}`", *cells
-
-
 def random_sparse(size=100_000):
     rng = np.random.default_rng(0)
     links = sparse.coo_array(
@@ -121,7 +102,6 @@ def other_sizes():
 
 
 def main():
-    print_table(f"Dense covariance, d = {SIZE}", ["f", "Weak", "Strong", "Near 0.99"], dense())
     header = [
         "f",
         "8 x 8, cold",

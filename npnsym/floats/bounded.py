@@ -108,9 +108,39 @@ def _evaluated(expr: sp.Expr, known: _Known) -> Bounded:
     if kind not in _RULES and not (row and row.floats):
         return _UNKNOWN
     arguments = [_known(spelt_out(argument), known) for argument in expr.args]
-    return (
-        _RULES[kind](*arguments) if kind in _RULES or not row else _elementary(expr, row, arguments)
-    )
+    if kind in _RULES or not row:
+        found = _RULES[kind](*arguments)
+    else:
+        found = _elementary(expr, row, arguments)
+    if kind in (sp.Pow, sp.log) and (terms := _exponentials(expr.args[0])):
+        overflows = np.isinf(arguments[0][0])
+        if overflows.any():
+            logarithm = _logarithm_of_sum([_known(spelt_out(term), known) for term in terms])
+            again = logarithm if kind is sp.log else _exp(_times(arguments[1], logarithm))
+            return np.where(overflows, again[0], found[0]), np.where(overflows, again[1], found[1])
+    return found
+
+
+@lru_cache(maxsize=1024)
+def _exponentials(total: sp.Expr) -> list[sp.Expr]:
+    """The logarithm of each term, if all are positive multiples of exponentials, as in 1 + e^x."""
+    logarithms = []
+    for term in sp.Add.make_args(total.replace(sp.cosh, lambda u: (sp.exp(u) + sp.exp(-u)) / 2)):
+        weight, rest = term.as_coeff_Mul()
+        if not (weight > 0 and (rest == 1 or isinstance(rest, sp.exp))):
+            return []
+        logarithms.append(sp.log(weight) + (0 if rest == 1 else rest.exp))
+    return logarithms
+
+
+def _logarithm_of_sum(logarithms: list[Bounded]) -> Bounded:
+    value = reduce(np.logaddexp, (own for own, _ in logarithms))
+    return value, sum(error for _, error in logarithms) + len(logarithms) * _rounding(value)
+
+
+def _exp(a: Bounded) -> Bounded:
+    value = np.exp(a[0])
+    return value, np.exp(a[0] + a[1]) * a[1] + 2 * _rounding(value)
 
 
 def _elementary(expr: sp.Expr, row: Elementary, arguments: list[Bounded]) -> Bounded:

@@ -74,6 +74,7 @@ class _Entries:
             self._by_interpolation,
             partial(self._by_quadrature, of_splines=True),
             partial(self._by_long_series, ORDERS[3], if_sure=True),
+            self._by_longest_series_if_many,
             self._by_quadrature,
             self._precisely_if_few,
             self._by_precise_coefficients,
@@ -111,6 +112,12 @@ class _Entries:
         if not (if_sure or hopeful[self._open].all()):
             hopeful |= self._is_smooth(order)
         self._by_series(order, self._open & hopeful)
+
+    def _by_longest_series_if_many(self) -> None:
+        """Its table costs as much as some dozens of nested integrals."""
+        hopeful = self._open & (abs(self._rho) ** ORDERS[-1] < 1e-5)
+        if np.count_nonzero(hopeful) > _FEW_ENTRIES:
+            self._by_series(ORDERS[-1], hopeful)
 
     def _by_precise_coefficients(self) -> None:
         for order in ORDERS[1:3]:

@@ -100,5 +100,10 @@ def derivative(f: Transform) -> Transform | None:
     )
     if any(not gap.is_finite or sign_of(gap) != 0 for gap in gaps):
         return None
-    conditions = [*(x < cut for cut in whole.cuts), True]
-    return transform_of(sp.Piecewise(*zip((value.diff(x) for value in whole.values), conditions)))
+    slopes, branches = [value.diff(x) for value in whole.values], []
+    for cut, before, after in zip(whole.cuts, slopes, slopes[1:]):
+        branches.append((before, x < cut))
+        # A variable with no variance may sit on a kink. The limit takes half of each side.
+        if (middle := (before + after).subs(x, cut) / 2).is_finite:
+            branches.append((middle, x <= cut))
+    return transform_of(sp.Piecewise(*branches, (slopes[-1], True)))

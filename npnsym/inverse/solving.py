@@ -1,7 +1,7 @@
 """The Gaussian correlation nearest 0 that gives each target."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,16 @@ import numpy as np
 from npnsym.display.progress import Progress
 from npnsym.errors import UnattainableError
 from npnsym.floats import roots
+from npnsym.floats.interpolation import Fits
 from npnsym.inputs.matrices import Array
 from npnsym.inverse.pairs import FloatPairs
 
 _TIE = 1e-9
 _BATCH = 2048
+
+
+def _allowed(found: Array) -> float:
+    return float(5e-14 * abs(found).min())
 
 
 class Solver:
@@ -49,6 +54,9 @@ class Solver:
         rough = self._pairs.by_series(i, j, targets)
         result = np.where(targets == 0, targets, rough)
         pending = np.flatnonzero(np.isnan(rough) & (targets != 0))
+        if len(pending) > _BATCH and targets.dtype == float:
+            result[pending] = self._by_fits(i[pending], j[pending], targets[pending])
+            pending = pending[np.isnan(result[pending])]
         with Progress(len(pending), "pairs") as progress:
             for rows in (
                 pending[start : start + _BATCH] for start in range(0, len(pending), _BATCH)
@@ -56,6 +64,25 @@ class Solver:
                 result[rows] = self._by_knots(i[rows], j[rows], targets[rows])
                 progress.advance(len(rows))
         return result
+
+    def _by_fits(self, i: Array, j: Array, targets: Array) -> Array:
+        """Where a pair has very many targets, its inverse is interpolated. NaN for the others."""
+        representative = self._pairs.variables.representative
+        codes = representative[i] * len(representative) + representative[j]
+        result, (distinct, counts) = targets * np.nan, np.unique(codes, return_counts=True)
+        for code in distinct[counts > _BATCH]:
+            rows = np.flatnonzero(codes == code)
+            ends = rows[[targets[rows].argmin(), targets[rows].argmax()]]
+            self._by_knots(i[ends], j[ends], targets[ends])  # raises if either is out of reach
+            fits = Fits(partial(self._at_nodes, i[rows[0]], j[rows[0]]), _allowed)
+            for side in (-1, 1):
+                if len(own := rows[side * targets[rows] > 0]):
+                    values, errors = fits.at(targets[None, own])
+                    result[own] = np.where(np.isfinite(errors), values.clip(-1, 1), np.nan)
+        return result
+
+    def _at_nodes(self, i: int, j: int, nodes: Array) -> Array:
+        return self._by_knots(np.full(nodes.size, i), np.full(nodes.size, j), nodes[0])
 
     def _by_knots(self, i: Array, j: Array, targets: Array) -> Array:
         brackets = [
