@@ -115,7 +115,8 @@ class _Entries:
 
     def _by_longest_series_if_many(self) -> None:
         """Its table costs as much as some dozens of nested integrals."""
-        hopeful = self._open & (abs(self._rho) ** ORDERS[-1] < 1e-5)
+        sizes = abs(self._rho)
+        hopeful = self._open & (sizes ** ORDERS[-1] < 1e-5) & (sizes ** ORDERS[-2] > 1e-20)
         if np.count_nonzero(hopeful) > _FEW_ENTRIES:
             self._by_series(ORDERS[-1], hopeful)
 
@@ -172,18 +173,24 @@ class _Entries:
         spans = (np.ptp(logs[family == k]) for k in range(count))
         if if_narrow and max(spans) > _NARROW and len(logs) > 2:
             return
-        codes = (family[self._i[rows]] * count + family[self._j[rows]]) * 2 + (self._rho[rows] < 0)
+        # With an odd or even f, a negative correlation gives the same, or its opposite.
+        parity = variables.parity[self._i[rows]]
+        is_apart = (self._rho[rows] < 0) & (parity == 0)
+        signs = np.where((self._rho[rows] < 0) & (parity == ODD), -1, 1)
+        codes = (family[self._i[rows]] * count + family[self._j[rows]]) * 2 + is_apart
         for code in np.flatnonzero(np.bincount(codes)):
             i, j, rho, sine = self._pairs(own := rows[codes == code])
             fits = Fits(
-                partial(self._at_nodes, i[0], j[0], np.sign(rho[0])),
+                partial(self._at_nodes, i[0], j[0], -1 if code % 2 else 1),
                 lambda _: variables.tolerance.absolute,
                 _BLUR,
             )
             offsets = logs[i] - logs[i[0]], logs[j] - logs[j[0]]
             values, errors = fits.at(np.array([*offsets, np.arctan2(sine, abs(rho))]))
             good = self._accept(own, values, errors, 1.0)
-            self._values[own[good]] = (values * deviation[i] * deviation[j])[good]
+            self._values[own[good]] = (values * signs[codes == code] * deviation[i] * deviation[j])[
+                good
+            ]
 
     def _at_nodes(self, i: int, j: int, side: float, nodes: Array) -> Array:
         """The correlation of Y, for variables like these two whose log deviations are offset."""

@@ -15,7 +15,7 @@ from npnsym.inputs.matrices import Array
 
 _SIDE = 250  # no power of 2, which would make the transposes collide in the cache
 _ABOVE = np.triu(np.ones((_SIDE, _SIDE), dtype=bool))
-_BATCH = 1 << 20
+_BATCH = 1 << 21
 _BLOCK = 1 << 15
 
 # A tile's corner, its width, and a bit for each entry: is it in doubt?
