@@ -28,6 +28,7 @@ _HOMES = {
     "matrices.pairs": "transform_pairs",
     "model.data": "normal_scores",
     "model.distribution": "Nonparanormal",
+    "model.estimation": "estimate_correlation",
     "model.learning": "LearnedGraph learn_graph",
     "special.bivariate": "BivariateNormalCDF",
     "special.multivariate": "ImMultivariateNormalCDF MultivariateNormalCDF ReMultivariateNormalCDF",

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from npnsym.floats.samplers import Described
-from npnsym.floats.tabulated import Staircase, Tabulated
+from npnsym.floats.tabulated import Pieced, Tabulated
 from npnsym.floats.variables import ORDERS, Variables
 from npnsym.inputs.matrices import Array
 
@@ -17,10 +17,10 @@ def covariance(variables: Variables, i: int, j: int, rho: float) -> float | None
     """None where this is no better than the series."""
     for own, other in ((i, j), (j, i)):
         f = variables.transforms[variables.kinds[own]]
-        if isinstance(f, Staircase):
+        if isinstance(f, Pieced):
             function, kinks = _standardised(variables, other)
             cuts = [kinks, np.arange(-_RADIUS, _RADIUS, 0.125)]
-            if not isinstance(variables.transforms[variables.kinds[other]], Staircase):
+            if not isinstance(variables.transforms[variables.kinds[other]], Pieced):
                 if not len(kinks) and not _is_gentle(variables, other):
                     break
                 cuts.append((kinks[:, None] + _GRADING).reshape(-1))

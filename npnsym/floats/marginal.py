@@ -1,7 +1,8 @@
 """The transform that takes a standard normal to a SciPy distribution."""
 
+import threading
 import warnings
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from npnsym.symbols import x
 
 _LEAST_EXACT_CHANCE = 1e-6  # below which SymPy cannot place a Bernoulli's threshold
 _MOST_LEVELS = 2_000_000
+_filters = threading.RLock()  # two threads would restore each other's warning filters
 _NEW_STYLE_NAMES = {
     "Normal": "norm",
     "StandardNormal": "norm",
@@ -43,6 +45,31 @@ def to_marginal(distribution: Any) -> "Marginal":
     return marginal
 
 
+def is_distribution(value: Any) -> bool:
+    return isinstance(value, Marginal) or hasattr(value, "ppf") or hasattr(value, "iccdf")
+
+
+def as_marginal(distribution: Any) -> "Marginal":
+    return distribution if isinstance(distribution, Marginal) else Marginal(distribution)
+
+
+def _on_one_turn(distribution: Any) -> Any:
+    """SciPy's von Mises law repeats along the line, but its quantiles are of one turn."""
+    from scipy import stats
+
+    if type(getattr(distribution, "dist", None)) is type(stats.vonmises):
+        return stats.vonmises_line(*distribution.args, **distribution.kwds)
+    return distribution
+
+
+def _inverse(quantile: Any, masses: Array) -> Array:
+    """Of a new-style distribution. Its result may be read-only."""
+    try:
+        return np.array(quantile(masses))
+    except TypeError:  # SciPy's own fallback for a far tail is called wrongly
+        return np.array(quantile(masses, method="inversion"))
+
+
 class Marginal:
     """Call it on an array of normal scores, or on a SymPy symbol if it has an `expr`."""
 
@@ -55,6 +82,7 @@ class Marginal:
                     "Give one such as scipy.stats.gamma(2)."
                 )
             distribution = distribution()
+        distribution = _on_one_turn(distribution)
         self.distribution, self._family = distribution, getattr(distribution, "dist", distribution)
         kind = type(distribution).__name__
         self.name = _NEW_STYLE_NAMES.get(kind, kind) if self._is_new else str(self._family.name)
@@ -66,6 +94,9 @@ class Marginal:
         self.support = float(ends[0]), float(ends[1])
         bases = {base.__name__ for base in type(self._family).__mro__}
         self.is_discrete = bool(bases & {"rv_discrete", "DiscreteDistribution"})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Marginal, (self.distribution,)
 
     def __repr__(self) -> str:
         return f"to_marginal({self.name})"
@@ -156,7 +187,7 @@ class Marginal:
     def _tails(self) -> list[Tail]:
         law = self.distribution
         lower, upper = (
-            ((law.icdf, law.cdf), (law.iccdf, law.ccdf))
+            ((partial(_inverse, law.icdf), law.cdf), (partial(_inverse, law.iccdf), law.ccdf))
             if self._is_new
             else ((law.ppf, law.cdf), (law.isf, law.sf))
         )
@@ -168,13 +199,15 @@ class Marginal:
     def _quantiles(self, z: Array) -> Array:
         """Each tail from its own side, since Phi(9) rounds to 1."""
         result = np.empty(z.shape)
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        with _filters, warnings.catch_warnings(action="ignore", category=RuntimeWarning):
             for tail, own in zip(self._tails, (~(z > 0), z > 0)):
                 result[own] = tail.quantiles(special.ndtr(-abs(z[own])))
         return result
 
     def scores(self, y: Array) -> Array:
-        """The normal scores of values of a continuous distribution."""
+        """The normal scores of values: Y <= y where X is below y's score."""
+        if isinstance(steps := self.tabulated, Staircase):
+            return steps.preimage(y, "right")
         result, above = np.empty(y.shape), y > self._median
         for tail, own in zip(self._tails, (~above, above)):
             result[own] = tail.scores(y[own])
@@ -189,10 +222,7 @@ class Marginal:
             levels, masses = self._family.xk.astype(float), self._family.pk
         else:
             masses = self.distribution.pmf(levels := self._levels())
-        levels, masses = levels[masses > 0], masses[masses > 0] / masses.sum()
-        lower, upper = np.cumsum(masses)[:-1], np.cumsum(masses[::-1])[::-1][1:]
-        thresholds = np.where(lower < 0.5, special.ndtri(lower), -special.ndtri(upper))
-        return Staircase(thresholds, levels, repr(self))
+        return Staircase.of_masses(levels, masses, repr(self))
 
     def _levels(self) -> Array:
         """Outward from the median, until the rest could not change the variance."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import cache
 from math import pi, sqrt
+from typing import Literal
 
 import numpy as np
 from scipy import special
@@ -56,10 +57,11 @@ class Tabulated:
             and (found := self._quickly(scale, mean, order))
         ):
             return found
+        (centre,) = self.function(mean[:1])
         for roughness in _ROUGHNESS:
-            found = expand(Probed(self.function, self.kinks, roughness), scale, mean, order)
-            if not np.isnan(found.deviation).any():
-                return found
+            centred = Probed(lambda points: self.function(points) - centre, self.kinks, roughness)
+            if not np.isnan((found := expand(centred, scale, mean, order)).deviation).any():
+                return found._replace(mean=found.mean + centre)
         raise PrecisionError(
             f"{self.name} has too heavy a tail, or too rough a quantile function, for floats."
         )
@@ -92,14 +94,67 @@ def _quick_rule() -> tuple[Array, Array, Array]:
     return nodes, weights, basis
 
 
-class Staircase(Tabulated):
+class Pieced(Tabulated):
+    """Of pieces so simple that its mean under any normal is a finite sum over its kinks."""
+
+    def _correction(self, k: Array, distance: Array, spread: float) -> Array:
+        """What kink k adds to the mean under a normal that lies that far past it."""
+        raise NotImplementedError
+
+    def covariance(
+        self, scale: float, mean: float, other: Callable[[Array], Array], kinks: Array, rho: float
+    ) -> float:
+        """With a centred function of a standard normal that has those kinks, at any correlation.
+
+        Given that normal, this function's mean has its kinks smoothed, and each is resolved.
+        """
+        thresholds, spread = (self.kinks - mean) / scale, sqrt((1 - rho) * (1 + rho))
+        places = thresholds[:, None] + spread * np.linspace(-9, 9, 7)
+        if spread > 0:
+            places = np.round(places / (2 * spread)) * 2 * spread
+        cuts = np.concatenate([np.arange(-14.0, 15), kinks, places.reshape(-1) / rho])
+        cuts = np.unique(np.clip(cuts, -14, 14))
+        half = np.diff(cuts)[:, None] / 2
+        z = (cuts[:-1, None] + half * (1 + _NODES)).reshape(-1)
+        first, last = (
+            np.searchsorted(thresholds, rho * z + side * _REACH * spread) for side in (-1, 1)
+        )
+        if (last - first).sum() > _MOST_PRODUCTS:
+            raise PrecisionError(f"{self.name} has too many steps for a correlation this strong.")
+        centres = mean + scale * rho * z
+        smoothed = self.function(centres) - self.function(np.array([mean]))
+        for offset in range((last - first).max()):
+            near = np.flatnonzero(first + offset < last)
+            k = first[near] + offset
+            smoothed[near] += self._correction(k, centres[near] - self.kinks[k], scale * spread)
+        return float((other(z) * smoothed * density(z)) @ (half * _WEIGHTS).reshape(-1))
+
+
+class Staircase(Pieced):
     """levels[k] between thresholds[k - 1] and thresholds[k]. Its moments are finite sums."""
 
     def __init__(self, thresholds: Array, levels: Array, name: str) -> None:
-        super().__init__(
-            lambda points: levels[np.searchsorted(thresholds, points)], name, thresholds
-        )
+        super().__init__(self._level, name, thresholds)
         self.levels = levels
+
+    @classmethod
+    def of_masses(cls, levels: Array, masses: Array, name: str) -> "Staircase":
+        levels, masses = levels[masses > 0], masses[masses > 0] / masses.sum()
+        lower, upper = np.cumsum(masses)[:-1], np.cumsum(masses[::-1])[::-1][1:]
+        return cls(np.where(lower < 0.5, special.ndtri(lower), -special.ndtri(upper)), levels, name)
+
+    def _level(self, points: Array) -> Array:
+        return np.asarray(self.levels[np.searchsorted(self.kinks, points)])
+
+    def preimage(self, y: Array, side: Literal["left", "right"]) -> Array:
+        """Where the function first reaches each y; or on the "right", where it passes it."""
+        return np.array([-np.inf, *self.kinks, np.inf])[np.searchsorted(self.levels, y, side)]
+
+    def _correction(self, k: Array, distance: Array, spread: float) -> Array:
+        jumps = self.levels[k + 1] - self.levels[k]
+        return np.asarray(
+            np.where(distance > 0, -jumps, jumps) * special.ndtr(-abs(distance) / spread)
+        )
 
     def moved(self, offset: float) -> "Staircase":
         return Staircase(self.kinks, self.levels + offset, self.name)
@@ -120,33 +175,40 @@ class Staircase(Tabulated):
         coefficients /= np.where(deviation > 0, deviation, 1)[:, None]
         return Expansion(expectation, deviation, coefficients, np.full(coefficients.shape, _NOISE))
 
-    def covariance(
-        self, scale: float, mean: float, other: Callable[[Array], Array], kinks: Array, rho: float
-    ) -> float:
-        """With a centred function of a standard normal that has those kinks, at any correlation.
 
-        Given that normal, this function's mean is a sum of smooth steps, each of which is resolved.
-        """
-        thresholds, jumps = (self.kinks - mean) / scale, np.diff(self.levels)
-        spread = sqrt((1 - rho) * (1 + rho))
-        places = thresholds[:, None] + spread * np.linspace(-9, 9, 7)
-        if spread > 0:
-            places = np.round(places / (2 * spread)) * 2 * spread
-        cuts = np.unique(
-            np.clip(
-                np.concatenate([np.arange(-14.0, 15), kinks, places.reshape(-1) / rho]), -14, 14
-            )
+class Polyline(Pieced):
+    """Straight between its knots, and rising. `tails` are its slopes beyond the two ends."""
+
+    def __init__(self, knots: Array, values: Array, tails: Array, name: str, offset: float) -> None:
+        super().__init__(self._value, name, knots, offset)
+        self._values = values
+        self._slopes = np.array([tails[0], *np.diff(values) / np.diff(knots), tails[1]])
+
+    def moved(self, offset: float) -> "Polyline":
+        return Polyline(self.kinks, self._values, self._slopes[[0, -1]], self.name, offset)
+
+    def slope(self, points: Array) -> Array:
+        return np.asarray(self._slopes[np.searchsorted(self.kinks, points)])
+
+    def _value(self, points: Array) -> Array:
+        beyond = points - np.clip(points, *self.kinks[[0, -1]])
+        slopes = np.where(beyond < 0, *self._slopes[[0, -1]])
+        return np.asarray(np.interp(points, self.kinks, self._values) + beyond * slopes)
+
+    def preimage(self, y: Array, side: Literal["left", "right"]) -> Array:
+        """Where the function first reaches each y; or on the "right", where it passes it."""
+        values = self._values + self.offset
+        piece = np.searchsorted(values, y, side)
+        knot = np.clip(piece - 1, 0, None)
+        flat = np.where(piece, np.inf, -np.inf)
+        found = self.kinks[knot] + (y - values[knot]) / self._slopes[piece]
+        found = np.where(
+            y == values[np.minimum(piece, len(values) - 1)],
+            self.kinks[np.minimum(piece, len(values) - 1)],
+            found,
         )
-        half = np.diff(cuts)[:, None] / 2
-        z = (cuts[:-1, None] + half * (1 + _NODES)).reshape(-1)
-        first, last = (
-            np.searchsorted(thresholds, rho * z + side * _REACH * spread) for side in (-1, 1)
-        )
-        if (last - first).sum() > _MOST_PRODUCTS:
-            raise PrecisionError(f"{self.name} has too many steps for a correlation this strong.")
-        smoothed = self.levels[first] - self.levels[np.searchsorted(thresholds, 0)]
-        for offset in range((last - first).max()):
-            near = np.flatnonzero(first + offset < last)
-            k = first[near] + offset
-            smoothed[near] += jumps[k] * special.ndtr((rho * z[near] - thresholds[k]) / spread)
-        return float((other(z) * smoothed * density(z)) @ (half * _WEIGHTS).reshape(-1))
+        return np.where(self._slopes[piece] > 0, found, flat)
+
+    def _correction(self, k: Array, distance: Array, spread: float) -> Array:
+        z, bends = abs(distance) / spread, self._slopes[k + 1] - self._slopes[k]
+        return np.asarray(bends * spread * (density(z) - z * special.ndtr(-z)))

@@ -1,9 +1,10 @@
 """Many small NumPy jobs, spread over the cores."""
 
 import os
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import TypeVar
 
@@ -17,9 +18,31 @@ _MOST_THREADS = 8
 _libraries = cache(ThreadpoolController)
 
 
-def one_blas_thread() -> AbstractContextManager[object]:
-    """On small products, BLAS threads wait on each other for far longer than they work."""
-    return _libraries().limit(limits=1, user_api="blas")
+class _OneBlasThread:
+    """On small products, BLAS threads wait on each other for far longer than they work.
+
+    The setting is global, so the first thread in makes it, and the last one out restores it.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._limit = threading.Lock(), 0, ExitStack()
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if not self._users:
+                self._limit.enter_context(_libraries().limit(limits=1, user_api="blas"))
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._limit.close()
+
+
+one_blas_thread = _OneBlasThread()
 
 
 def each(job: Callable[[_S], _T], shares: Sequence[_S]) -> list[_T]:

@@ -10,7 +10,7 @@ import sympy as sp
 from npnsym.analysis.problem import read_single
 from npnsym.analysis.transform import Transform
 from npnsym.errors import InputError, brief
-from npnsym.floats.marginal import Marginal
+from npnsym.floats.marginal import Marginal, as_marginal, is_distribution, to_marginal
 from npnsym.floats.tabulated import Tabulated
 from npnsym.inputs.arguments import not_standard
 from npnsym.inputs.forms import is_abstract
@@ -22,9 +22,9 @@ Numeric = Transform | Tabulated
 def require_standard(each: Sequence[Any], given: InputMatrix, var: Array, mean: Array) -> None:
     """A marginal's variable must be a standard normal."""
     for i in np.flatnonzero((abs(var - 1) > given.slack) | (mean != 0)).tolist():
-        if isinstance(each[i], Marginal):
+        if is_distribution(each[i]):
             with given.naming(i, i):
-                raise not_standard(each[i], var[i], mean[i])
+                raise not_standard(as_marginal(each[i]), var[i], mean[i])
 
 
 def numeric_transforms(
@@ -32,7 +32,7 @@ def numeric_transforms(
 ) -> tuple[Sequence[Numeric], Array]:
     """The distinct transforms, and each variable's place among them."""
     each = for_each_variable(f, given, "f")
-    if each or isinstance(f, Marginal):
+    if each or is_distribution(f):
         require_standard(each or [f] * given.size, given, var, mean)
     if each is None:
         return [numeric_transform(f)], np.zeros(given.size, dtype=int)
@@ -47,8 +47,10 @@ def numeric_transforms(
 
 def numeric_transform(f: Any) -> Any:
     """A Python function may close over what changes, so it is called each time."""
-    if isinstance(f, Marginal | Transform | Tabulated):
-        return f.transform if isinstance(f, Marginal) else f
+    if isinstance(f, Transform | Tabulated):
+        return f
+    if is_distribution(f):
+        return (f if isinstance(f, Marginal) else to_marginal(f)).transform
     return (_read if isinstance(f, str | sp.Basic | np.ufunc) else _read.__wrapped__)(f)
 
 

@@ -62,6 +62,22 @@ class InputMatrix:
     def label(self, i: int) -> str:
         return str(i) if self.labels is None else brief(repr(self.labels.tolist()[i]), 40)
 
+    def positions(self, keys: Any) -> Array:
+        """Of some variables. Each key is a label if it is one, and else a position."""
+        names, places = [] if self.labels is None else self.labels.tolist(), []
+        for key in keys if isinstance(keys, Iterable) and not isinstance(keys, str) else [keys]:
+            if isinstance(key, bool | np.bool_):
+                raise InputError("Got True or False for a variable. Give positions or labels.")
+            is_position = isinstance(key, int | np.integer) and abs(key + 0.5) < self.size
+            if key not in names and not is_position:
+                raise InputError(
+                    f"There is no variable {brief(repr(key))} among these {self.size}."
+                )
+            places.append(names.index(key) if key in names else key % self.size)
+        if len(set(places)) < len(places):
+            raise InputError("A variable is named twice. Name each once.")
+        return np.array(places, dtype=int)
+
     def place(self, i: int, j: int) -> str:
         return f"{self.name}[{self.label(i)}, {self.label(j)}]"
 

@@ -4,6 +4,8 @@ import numpy as np
 
 from npnsym.inputs.matrices import Array
 
+_LEAST_EIGENVALUE = 1e-10  # so that Cholesky's factorisation accepts the result
+
 
 def semidefinite_part(matrix: Array, least: float = 0) -> Array:
     """With every eigenvalue raised to at least `least`."""
@@ -30,4 +32,4 @@ def nearest_correlation(matrix: Array) -> Array:
     best = minimize(
         dual, np.zeros(len(matrix)), jac=True, method="L-BFGS-B", options={"gtol": 1e-11, "ftol": 0}
     )
-    return with_unit_diagonal(semidefinite_part(matrix + np.diag(best.x)))
+    return with_unit_diagonal(semidefinite_part(matrix + np.diag(best.x), _LEAST_EIGENVALUE))

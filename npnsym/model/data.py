@@ -1,4 +1,4 @@
-"""A table of samples: read, checked, ranked and Gaussianised."""
+"""A table of samples, read as numbers in the order of each column's values. NaN is missing."""
 
 import numbers
 import sys
@@ -15,54 +15,81 @@ from npnsym.inputs.matrices import Array
 class Data(NamedTuple):
     values: Array  # one row for each sample
     labels: Any
+    categories: dict[int, Any]  # the pandas dtype of each column that is held as its codes
+
+    def name(self, column: int) -> str:
+        return str(column) if self.labels is None else brief(repr(self.labels.tolist()[column]), 40)
 
 
 def read_data(data: Any) -> Data:
-    if np.ma.is_masked(data):
-        data = data.astype(float).filled(np.nan)
-    labels = getattr(data, "columns", None)
+    columns = _columns(data)
+    table = Data(np.empty((len(columns), len(columns[0]))).T, getattr(data, "columns", None), {})
+    for k, column in enumerate(columns):
+        if hasattr(column, "cat"):
+            if not column.cat.ordered:
+                raise InputError(
+                    f"Column {table.name(k)} is an unordered category. Order it, or leave it out."
+                )
+            if column.cat.categories.dtype.kind not in "fiu" or not (
+                column.cat.categories.is_monotonic_increasing
+            ):
+                table.categories[k] = column.dtype
+        values = table.values[:, k] = as_numbers(column, table.name(k), table.categories.get(k))
+        for row in np.flatnonzero(np.isinf(values))[:1]:
+            raise InputError(
+                f"Column {table.name(k)} holds {values[row]} in row {row}. Give a number or NaN."
+            )
+        if not np.fmin.reduce(values) < np.fmax.reduce(values):
+            what = "empty" if np.isnan(values).all() else "constant"
+            raise InputError(
+                f"Column {table.name(k)} is {what}, so it has no distribution. Leave it out."
+            )
+    return table
+
+
+def _columns(data: Any) -> list[Any]:
+    if np.ma.isMaskedArray(data):
+        data = np.ma.filled(data.astype(float), np.nan)
     try:
-        table = data.to_numpy() if hasattr(data, "to_numpy") else np.asarray(data)
-        table = np.asarray(data, dtype=object) if table.dtype.kind == "U" else table
+        table: Any = data if hasattr(data, "iloc") else np.asarray(data)
     except ValueError:
         raise InputError("The rows of data differ in length. Give a table.") from None
-    table = table[:, None] if table.ndim == 1 else table
-    if table.ndim != 2 or len(table) < 2 or not table.shape[1]:
+    if table.ndim not in (1, 2) or len(table) < 2 or 0 in table.shape:
         raise InputError(
             f"data has the shape {table.shape}. Give an array or a DataFrame with a row for each "
             "of two or more samples; pandas reads files."
         )
-    values = np.empty(table.shape)
-    for k, column in enumerate(table.T):
-        name = k if labels is None else brief(repr(labels.tolist()[k]), 40)
-        if column.dtype.kind not in "fiub":
-            for value in [
-                v for v in column if not isinstance(v, numbers.Real | np.bool_ | Decimal)
-            ][:1]:
+    if hasattr(table, "iloc"):
+        return [table] if table.ndim == 1 else [column for _, column in table.items()]
+    table = np.asarray(data, dtype=object) if table.dtype.kind == "U" else table
+    return list(table.reshape(len(table), -1).T)
+
+
+def as_numbers(column: Any, name: str, category: Any = None) -> Array:
+    """A category's labels become its codes, and times become seconds."""
+    if hasattr(column, "iloc"):
+        missing = column.isna().to_numpy()
+        if category is not None:
+            codes = category.categories.get_indexer(column.astype(object))
+            for value in column[(codes < 0) & ~missing].iloc[:1]:
+                raise InputError(f"Column {name} has no level {brief(repr(value), 40)}.")
+            return np.where(missing, np.nan, codes)
+        if column.dtype.kind in "fiub":
+            return np.asarray(column.to_numpy(dtype=float, na_value=np.nan))
+        if column.dtype.kind in "mM":
+            column = column.values
+        else:
+            column = np.where(missing, None, column.astype(object))
+    if column.dtype.kind in "mM":
+        return np.asarray((column - np.zeros((), column.dtype)) / np.timedelta64(1, "s"))
+    if column.dtype.kind not in "fiub":
+        for value in column:
+            if not (value is None or isinstance(value, numbers.Real | np.bool_ | Decimal)):
                 raise InputError(
-                    f"Column {name} holds {brief(repr(value), 40)}. Give numbers, or leave it out."
+                    f"Column {name} holds {brief(repr(value), 40)}, which has no order. Give "
+                    "numbers or an ordered Categorical, or leave it out."
                 )
-        values[:, k] = column
-        for row in np.flatnonzero(~np.isfinite(values[:, k]))[:1]:
-            raise InputError(
-                f"Column {name} holds {values[row, k]} in row {row}. Drop that row, or fill it."
-            )
-        if values[:, k].min() == values[:, k].max():
-            raise InputError(f"Column {name} is constant, so it has no distribution. Leave it out.")
-    return Data(values, labels)
-
-
-def ranks(values: Array) -> Array:
-    """From 1 to n, with ties averaged."""
-    from scipy.stats import rankdata
-
-    return np.asarray(rankdata(values, axis=0))
-
-
-def scores(values: Array) -> Array:
-    n = len(values)
-    margin = 1 / (4 * n**0.25 * np.sqrt(np.pi * np.log(n)))
-    return np.asarray(special.ndtri(np.clip(ranks(values) / n, margin, 1 - margin)))
+    return np.asarray(column, dtype=float)
 
 
 def normal_scores(data: Any) -> Any:
@@ -74,8 +101,18 @@ def normal_scores(data: Any) -> Any:
     >>> normal_scores([0, 0, 0, 2, 7]).round(3)
     array([-0.253, -0.253, -0.253,  0.842,  1.444])
     """
-    values, labels = read_data(data)
-    result = scores(values).reshape(np.shape(data))
-    if labels is not None:
-        return sys.modules["pandas"].DataFrame(result, data.index, labels)
+    from scipy.stats import rankdata
+
+    table = read_data(data)
+    for row, column in np.argwhere(np.isnan(table.values))[:1]:
+        raise InputError(
+            f"Column {table.name(column)} has no value in row {row}. Drop that row, or use "
+            "estimate_correlation, which takes missing values."
+        )
+    n = len(table.values)
+    margin = 1 / (4 * n**0.25 * np.sqrt(np.pi * np.log(n)))
+    shares = np.clip(rankdata(table.values, axis=0) / n, margin, 1 - margin)
+    result = special.ndtri(shares).reshape(np.shape(data))
+    if table.labels is not None:
+        return sys.modules["pandas"].DataFrame(result, data.index, table.labels)
     return type(data)(result, data.index, name=data.name) if hasattr(data, "iloc") else result

@@ -13,9 +13,11 @@ from npnsym.analysis.solving import solved_for
 from npnsym.analysis.switches import slope
 from npnsym.analysis.transform import allowed_value
 from npnsym.errors import InputError, NpnsymError, brief
+from npnsym.floats.marginal import is_distribution
 from npnsym.inputs.arguments import private_symbols, read_function
 from npnsym.inputs.forms import is_abstract, read_expression
 from npnsym.inputs.laws import MultiNormal
+from npnsym.model.empirical import ByData
 from npnsym.model.links import read_link
 from npnsym.symbols import x
 
@@ -51,7 +53,7 @@ exact = np.vectorize(lambda value: read_expression(value, {}, "An entry"), otype
 
 
 def has_parameters(function: Any) -> bool:
-    if hasattr(function, "distribution"):
+    if is_distribution(function) or isinstance(function, ByData):
         return False
     expr = read_function(function)
     return bool(expr.free_symbols - {x}) or is_abstract(expr)

@@ -8,8 +8,7 @@ import numpy as np
 import sympy as sp
 
 from npnsym.errors import InputError, PrecisionError, brief
-from npnsym.floats import threads
-from npnsym.floats.marginal import Marginal
+from npnsym.floats.marginal import Marginal, as_marginal
 from npnsym.floats.transforms import require_standard
 from npnsym.floats.validation import Checker, symmetrised
 from npnsym.inputs.forms import read_expression, read_integer
@@ -27,12 +26,14 @@ from npnsym.locking import exclusive
 from npnsym.matrices import in_floats, inversion
 from npnsym.matrices.definiteness import require_semidefinite
 from npnsym.model import density, figures
+from npnsym.model.data import as_numbers
+from npnsym.model.empirical import ByData
 from npnsym.model.latent import Latent
-from npnsym.model.links import Link, read_link
+from npnsym.model.law import Bounds, Law
+from npnsym.model.links import read_link
 from npnsym.symbols import x
 
 _REACH = 12  # deviations over which f is followed at first, if it cannot be for ever
-_BLOCK = 1 << 16  # values in one step, so that they stay in the cache
 
 
 def _one_of(**choices: Any) -> tuple[str, Any]:
@@ -48,7 +49,7 @@ def _has_symbols(value: Any) -> bool:
     )
 
 
-def _float_matrix(value: Any, name: str) -> InputMatrix:
+def float_matrix(value: Any, name: str) -> InputMatrix:
     given = read_matrix(value, name, None)
     try:
         source = given.dense()
@@ -93,31 +94,24 @@ class Nonparanormal:
             self._given = given
             self._symbolic = density.Symbolic.of(each, name == "gaussianizer", given.dense(), means)
             return
-        given = _float_matrix(latent_cov, "latent_cov")
+        given = float_matrix(latent_cov, "latent_cov")
         mean = float_means(latent_mean, given)
         links = once_each(lambda own: read_link(own, name == "gaussianizer"), each)
         if name == "transform":
             require_standard(each, given, given.entries.diagonal(), mean)
-        self._set(links, Latent(mean, given.entries), given.labels)
+        self._set(Law(links, Latent(mean, given.entries)), given.labels)
         require_semidefinite(Checker(given))
 
-    def _set(self, links: Sequence[Link], latent: Latent, labels: Any) -> Self:
-        self._numbers = links, latent
-        self._given = InputMatrix(latent.cov, "latent_cov", labels)
+    def _set(self, law: Law, labels: Any) -> Self:
+        self._numbers, self._latent = law, law.latent.part(np.arange(len(law.links)))
+        self._given = InputMatrix(self._latent.cov, "latent_cov", labels)
         return self
 
-    def _in_numbers(self) -> tuple[Sequence[Link], Latent]:
+    @property
+    def _law(self) -> Law:
         if self._symbolic:
             raise InputError("This model holds symbols, so it has only a density(). Give numbers.")
         return self._numbers
-
-    @property
-    def _links(self) -> Sequence[Link]:
-        return self._in_numbers()[0]
-
-    @property
-    def _latent(self) -> Latent:
-        return self._in_numbers()[1]
 
     @classmethod
     @exclusive
@@ -138,9 +132,9 @@ class Nonparanormal:
             latent_correlation=latent_correlation,
             latent_precision=latent_precision,
         )
-        given = _float_matrix(value, name)
+        given = float_matrix(value, name)
         each = spread(distributions, given, "distributions")
-        marginals = once_each(lambda own: own if isinstance(own, Marginal) else Marginal(own), each)
+        marginals = once_each(as_marginal, each)
         matrix = given.entries
         if name == "correlation":
             once_each(Marginal.require_variance, marginals)
@@ -173,33 +167,42 @@ class Nonparanormal:
         return f"Nonparanormal({self._given.size} variables)"
 
     @exclusive
+    @np.errstate(all="ignore")
     def mean(self) -> Any:
-        return self._given.vector(
-            in_floats.means(self._transforms(), self._given, self._latent.mean)
-        )
+        if self._law.is_restricted:
+            return self._given.vector(self._law.restricted_moments()[0])
+        transforms = [link.transform for link in self._law.links]
+        return self._given.vector(in_floats.means(transforms, self._given, self._latent.mean))
 
     @exclusive
+    @np.errstate(all="ignore")
     def cov(self) -> Any:
+        if self._law.is_restricted:
+            return self._given.matrix(self._law.restricted_moments()[1])
+        transforms = [link.transform for link in self._law.links]
         return self._given.matrix(
-            in_floats.moments(self._transforms(), self._given, self._latent.mean, True)
+            in_floats.moments(transforms, self._given, self._latent.mean, True)
         )
 
-    def _transforms(self) -> list[Any]:
-        return [link.transform for link in self._links]
+    @property
+    def _categories(self) -> dict[Any, Any]:
+        """By label, the pandas dtype of each variable whose levels have names."""
+        dtypes = [getattr(link, "category", None) for link in self._law.links]
+        return {self._given.labels[i]: own for i, own in enumerate(dtypes) if own is not None}
 
-    def _groups(self) -> list[tuple[Link, Any]]:
-        """Each link with its variables, so that it is called once for all of them."""
-        rows: dict[Link, list[int]] = {}
-        for i, link in enumerate(self._links):
-            rows.setdefault(link, []).append(i)
-        return [(link, own if len(rows) > 1 else slice(None)) for link, own in rows.items()]
-
-    def _in_blocks(self, job: Any, count: int) -> None:
-        """The first block runs alone, and compiles what the threads then only use."""
-        step = max(1, _BLOCK // len(self._links))
-        blocks = [slice(start, start + step) for start in range(0, count, step)]
-        threads.each(job, blocks[:1])
-        threads.each(job, blocks[1:])
+    def _points(self, y: Any) -> tuple[Array, tuple[int, ...]]:
+        if hasattr(y, "iloc") and any(isinstance(link, ByData) for link in self._law.links):
+            frame, categories = (
+                y.to_frame().T.infer_objects() if y.ndim == 1 else y,
+                self._categories,
+            )
+            columns = {
+                label: as_numbers(column, brief(repr(label)), categories.get(label))
+                for label, column in frame.items()
+                if self._given.labels is None or label in self._given.labels
+            }
+            y = type(frame)(columns).iloc[0] if y.ndim == 1 else type(frame)(columns)
+        return self._given.points(y)
 
     @exclusive
     def rvs(self, size: Any, rng: Any = None) -> Any:
@@ -212,88 +215,66 @@ class Nonparanormal:
             raise InputError(
                 f"rng is {brief(repr(rng))}. Give a seed, 0 or more, or a generator."
             ) from None
-        result = generator.standard_normal((int(np.prod(shape)), len(self._links)))
-        colouring, groups = self._latent.colouring, self._groups()
-
-        def fill(rows: slice) -> None:
-            points = colouring @ result[rows].T + self._latent.mean[:, None]
-            for link, own in groups:
-                points[own] = link.forward(points[own])
-            for i in np.flatnonzero(~np.isfinite(points).all(axis=1))[:1]:
-                raise PrecisionError(
-                    f"A sample of variable {self._given.label(i)} overflows. Lower its variance."
-                )
-            result[rows] = points.T
-
-        self._in_blocks(fill, len(result))
-        return (
-            self._given.table(result)
-            if len(shape) == 1
-            else result.reshape(*shape, len(self._links))
-        )
+        with np.errstate(all="ignore"):
+            result = self._law.sample(int(np.prod(shape)), generator)
+        if not np.isfinite(result).all():
+            i = int(np.argmin(np.isfinite(result).all(axis=0)))
+            raise PrecisionError(
+                f"A sample of variable {self._given.label(i)} overflows. Lower its variance."
+            )
+        if len(shape) != 1:
+            return result.reshape(*shape, self._given.size)
+        table = self._given.table(result)
+        for label, dtype in self._categories.items():
+            codes = table[label].to_numpy(int)
+            table[label] = dtype.construct_array_type().from_codes(codes, dtype=dtype)
+        return table
 
     @np.errstate(all="ignore")
     def _require_density(self, rows: Iterable[int], purpose: str) -> None:
+        links = self._law.links
         for i in rows:
             mean, reach = self._latent.mean[i], _REACH * self._latent.cov[i, i] ** 0.5
-            if flaw := self._links[i].flaw(mean - reach, mean + reach):
+            if flaw := links[i].flaw(mean - reach, mean + reach):
                 raise InputError(
                     f"Variable {self._given.label(i)} has no {purpose}: {flaw}. "
-                    "rvs, mean and cov still work."
+                    "rvs, cdf, mean and cov still work."
                 )
 
     @exclusive
+    @np.errstate(all="ignore")
     def logpdf(self, y: Any) -> Any:
-        """At points whose last axis holds the variables. It is -inf outside the support."""
-        self._require_density(range(len(self._links)), "density here")
-        points, shape = self._given.points(y)
-        (whitening, constant), groups = self._latent.whitening, self._groups()
-        result = np.empty(len(points))
+        """At points whose last axis holds the variables. It is -inf outside the support.
 
-        def fill(rows: slice) -> None:
-            latent, total = points[rows].T.copy(), constant
-            missing = np.isnan(latent).any(axis=0)
-            for link, own in groups:
-                latent[own], stretch = link.backward(latent[own])
-                total = total + stretch.sum(axis=0)
-            white = whitening @ (latent - self._latent.mean[:, None])
-            total = total - np.einsum("in,in->n", white, white) / 2
-            result[rows] = np.where(np.isnan(total) & ~missing, -np.inf, total)
+        In a fitted model, a discrete value counts by its mass, and a missing one is integrated out.
+        """
+        self._require_density(range(self._given.size), "density here")
+        points, shape = self._points(y)
+        result = self._law.log_density(points)
+        return result.reshape(shape) if shape else float(result[0])
 
-        self._in_blocks(fill, len(points))
+    @exclusive
+    @np.errstate(all="ignore")
+    def cdf(self, y: Any) -> Any:
+        """The chance that every variable is at most its value in `y`."""
+        points, shape = self._points(y)
+        result = self._law.cdf(points)
         return result.reshape(shape) if shape else float(result[0])
 
     def pdf(self, y: Any) -> Any:
         values = np.exp(self.logpdf(y))
         return values if np.ndim(values) else float(values)
 
-    def _places(self, keys: Any) -> Array:
-        """A label if it is one; else a position."""
-        names, places = [] if self._given.labels is None else self._given.labels.tolist(), []
-        for key in keys if isinstance(keys, Iterable) and not isinstance(keys, str) else [keys]:
-            if isinstance(key, bool | np.bool_):
-                raise InputError("Got True or False for a variable. Give positions or labels.")
-            if key not in names and not (
-                isinstance(key, int | np.integer) and abs(key + 0.5) < len(self._links)
-            ):
-                raise InputError(
-                    f"There is no variable {brief(repr(key))} among these {len(self._links)}."
-                )
-            places.append(names.index(key) if key in names else key % len(self._links))
-        if len(set(places)) < len(places):
-            raise InputError("A variable is named twice. Name each once.")
-        return np.array(places, dtype=int)
-
-    def _of(self, rows: Array, latent: Latent) -> Self:
+    def _of(self, rows: Array, law: Law) -> Self:
         if not len(rows):
             raise InputError("No variable is left. Keep at least one.")
         labels = None if self._given.labels is None else self._given.labels[rows]
-        return object.__new__(type(self))._set([self._links[i] for i in rows], latent, labels)
+        return object.__new__(type(self))._set(law, labels)
 
     def marginal(self, indices: Any) -> Self:
         """The distribution of these variables, in this order."""
-        rows = self._places(indices)
-        return self._of(rows, self._latent.part(rows))
+        rows = self._given.positions(indices)
+        return self._of(rows, self._law.part(rows))
 
     @exclusive
     @np.errstate(all="ignore")
@@ -301,35 +282,38 @@ class Nonparanormal:
         """The distribution of the other variables, given {variable: value}."""
         if not hasattr(values, "keys"):
             raise InputError(f"Got {brief(repr(values))}. Give {{variable: value}}.")
-        known = self._places(list(values.keys()))
+        known = self._given.positions(list(values.keys()))
         self._require_density(known, "exact conditioning")
-        latent = np.zeros(len(known))
-        for place, (i, key) in enumerate(zip(known, values.keys())):
-            value = read_expression(values[key], {}, "A value")
-            latent[place] = (
-                self._links[i].backward(np.array([float(value)]))[0][0]
-                if value.is_number and value.is_real
-                else np.nan
+        given = [values[key] for key in list(values.keys())]
+        y = np.array([self._number(i, value) for i, value in zip(known, given)])
+        (lower, upper), _ = self._law.part(known).bounds(y[:, None])
+        for k in np.flatnonzero(np.isnan(upper - lower)[:, 0] | np.isnan(y))[:1]:
+            raise InputError(
+                f"{brief(given[k])} is outside the support of variable "
+                f"{self._given.label(known[k])}."
             )
-            if not np.isfinite(latent[place]):
-                raise InputError(
-                    f"{brief(value)} is outside the support of variable {self._given.label(i)}."
-                )
-        rest = np.setdiff1d(np.arange(len(self._links)), known)
-        return self._of(
-            rest, self._latent.given(known, latent, rest) if len(known) else self._latent
+        rest = np.setdiff1d(np.arange(self._given.size), known)
+        return self._of(rest, self._law.given(known, Bounds(lower[:, 0], upper[:, 0])))
+
+    def _number(self, i: int, value: Any) -> float:
+        """NaN if it is no value that the variable could have."""
+        if (dtype := getattr(self._law.links[i], "category", None)) is not None:
+            return dtype.categories.get_loc(value) if value in dtype.categories else np.nan
+        exact = read_expression(
+            int(value) if isinstance(value, bool | np.bool_) else value, {}, "A value"
         )
+        return float(exact) if exact.is_number and exact.is_real else np.nan
 
     @exclusive
     @np.errstate(all="ignore")
     def density(self, symbols: Sequence[sp.Symbol | str] | str | None = None) -> sp.Expr:
         """The density as a SymPy expression, by default in the real symbols y_0, y_1, ..."""
         if not (model := self._symbolic):
-            self._require_density(range(len(self._links)), "density here")
+            self._require_density(range(self._given.size), "density here")
             self._latent.whitening  # noqa: B018 (it refuses a singular covariance)
             cov, mean = density.exact(self._latent.cov), density.exact(self._latent.mean)
             model = density.Symbolic(
-                [link.formula(x) for link in self._links], sp.Matrix(cov), mean
+                [link.formula(x) for link in self._law.links], sp.Matrix(cov), mean
             )
         own = [sp.Dummy(f"y_{i}", real=True) for i in range(self._given.size)]
         symbols = symbols.replace(",", " ").split() if isinstance(symbols, str) else symbols
@@ -351,12 +335,14 @@ class Nonparanormal:
 
         `ax` is three axes, or two for one variable. Returns the figure.
         """
-        rows = self._places(range(min(2, len(self._links))) if variables is None else variables)[:2]
+        rows = self._given.positions(
+            range(min(2, self._given.size)) if variables is None else variables
+        )[:2]
         self._require_density(rows, "density here")
         names = [
             f"$y_{{{i}}}$" if self._given.labels is None else str(self._given.labels[i])
             for i in rows
         ]
-        pair, first = (self._of(own, self._latent.part(own)) for own in (rows, rows[:1]))
+        pair, first = (self._of(own, self._law.part(own)) for own in (rows, rows[:1]))
         typeset = self._given.labels is None
-        return figures.draw(pair.pdf, first.pdf, pair._links, pair._latent, names, typeset, ax)
+        return figures.draw(pair.pdf, first.pdf, pair._law.links, pair._latent, names, typeset, ax)

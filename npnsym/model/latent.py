@@ -47,13 +47,25 @@ class Latent:
     def part(self, rows: Array) -> "Latent":
         return Latent(self.mean[rows], self.cov[np.ix_(rows, rows)])
 
-    def given(self, known: Array, values: Array, rest: Array) -> "Latent":
-        observed, cross = self.part(known), self.cov[np.ix_(known, rest)]
-        whitening = observed.whitening[0]
-        gain = whitening @ cross
-        cov = self.part(rest).cov - gain.T @ gain
+    def log_density(self, points: Array) -> Array:
+        """At a column for each point."""
+        whitening, constant = self.whitening
+        white = whitening @ (points - self.mean[:, None])
+        return np.asarray(constant - np.einsum("in,in->n", white, white) / 2)
+
+    def regression(self, known: Array, rest: Array) -> tuple["Latent", Array]:
+        """The rest when the known variables are at their means; and the gain on those."""
+        if not len(known):
+            return self.part(rest), np.zeros((len(rest), 0))
+        whitening = self.part(known).whitening[0]
+        explained = whitening @ self.cov[np.ix_(known, rest)]
+        cov = self.part(rest).cov - explained.T @ explained
         fixed = cov.diagonal() <= _ROUNDING * self.cov.diagonal()[rest]
         cov[fixed] = cov[:, fixed] = 0
         limit = np.sqrt(np.outer(cov.diagonal(), cov.diagonal()))
-        mean = self.mean[rest] + gain.T @ whitening @ (values - observed.mean)
-        return Latent(mean, np.clip((cov + cov.T) / 2, -limit, limit))
+        cov = np.clip((cov + cov.T) / 2, -limit, limit)
+        return Latent(self.mean[rest], cov), explained.T @ whitening
+
+    def given(self, known: Array, values: Array, rest: Array) -> "Latent":
+        centred, gain = self.regression(known, rest)
+        return Latent(centred.mean + gain @ (values - self.mean[known]), centred.cov)

@@ -2,129 +2,174 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
 
 from npnsym.display import plots
-from npnsym.errors import InputError, PrecisionError, brief
+from npnsym.errors import InputError, brief
 from npnsym.floats import threads
+from npnsym.floats.validation import Checker
 from npnsym.inputs.forms import read_expression
 from npnsym.inputs.matrices import Array, InputMatrix
-from npnsym.inverse.repair import semidefinite_part, with_unit_diagonal
-from npnsym.model import selection
-from npnsym.model.data import Data, ranks, read_data, scores
-from npnsym.model.distribution import Nonparanormal
+from npnsym.inverse.repair import with_unit_diagonal
+from npnsym.locking import exclusive
+from npnsym.matrices.definiteness import require_semidefinite
+from npnsym.model import lasso, selection
+from npnsym.model.data import Data, read_data
+from npnsym.model.distribution import Nonparanormal, float_matrix
+from npnsym.model.empirical import fitted
+from npnsym.model.estimation import Estimate, definite, estimated
 from npnsym.verify.options import one_of
 
+Edges = list[tuple[Any, Any]]
+
 _METHODS = ("ranks", "scores", "gaussian")
-_LEAST_EIGENVALUE = 1e-4
-_MOST_LEVELS, _BINS = 20, 100  # of a fitted marginal that is discrete, and of one that is not
+
+
+class PathRow(NamedTuple):
+    alpha: float
+    edges: Edges
+    ebic: float
 
 
 @dataclass(frozen=True, eq=False)
 class LearnedGraph:
     """`edges` are pairs of column labels, or of positions. `alpha` is the penalty."""
 
-    edges: list[tuple[Any, Any]]
+    edges: Edges
     precision: Any = field(repr=False)
     partial_correlation: Any = field(repr=False)
     alpha: float
     method: str
+    correlation: Any = field(repr=False)
+    path: list[PathRow] = field(repr=False)
     _data: Data = field(repr=False)
+    _latent: Array = field(repr=False)
+    _discrete: list[int] = field(repr=False)
 
     @cached_property
     def model(self) -> Nonparanormal:
         """On the data's own scale: with empirical marginals, or normal ones under "gaussian"."""
         from scipy import stats
 
-        columns = self._data.values.T
-        normal = self.method == "gaussian"
-        marginals = [stats.norm(c.mean(), c.std()) if normal else _empirical(c) for c in columns]
-        return Nonparanormal.from_marginals(marginals, latent_precision=self.precision)
+        table = self._data
+        cov = InputMatrix(self._latent, "latent_cov", table.labels).matrix(self._latent)
+        if not len(table.values):
+            return Nonparanormal(latent_cov=cov, transform="x")
+        columns = [column[~np.isnan(column)] for column in table.values.T]
+        if self.method == "gaussian":
+            normals = [stats.norm(column.mean(), column.std()) for column in columns]
+            return Nonparanormal.from_marginals(normals, latent_correlation=cov)
+        links = [
+            fitted(column, k in self._discrete, table.categories.get(k))
+            for k, column in enumerate(columns)
+        ]
+        return Nonparanormal(latent_cov=cov, transform=links)
 
     def plot(self, ax: Any = None) -> Any:
         """Nodes on a circle, and edges coloured by partial correlation. Returns the axes."""
-        names = list(range(len(self.precision)) if self._data.labels is None else self._data.labels)
+        names = _names(self._data)
         pairs = [(names.index(a), names.index(b)) for a, b in self.edges]
         weights = np.asarray(self.partial_correlation)
         return plots.graph(names, {pair: weights[pair] for pair in pairs}, ax)
 
 
-def _empirical(column: Array) -> Any:
-    """A column of few values, or many ties, keeps them. Any other is spread between quantiles."""
-    from scipy import stats
-
-    values, counts = np.unique(column, return_counts=True)
-    n = len(column)
-    if len(values) <= min(_MOST_LEVELS, n // 2) or counts.max() >= max(5, n / 20):
-        return stats.rv_discrete(values=(values, counts / n))
-    # Even in the normal score, so that the tails have the finest bins.
-    levels = special.ndtr(special.ndtri(0.5 / n) * np.linspace(1, -1, _BINS + 1))
-    places = np.unique(np.round(levels * (n - 1)).astype(int))
-    # A hair's width gives a tie a bin of its own, and puts the extremes inside the support.
-    hair = 1e-9 * (values[-1] - values[0]) + 4000 * np.spacing(abs(values).max())
-    edges = np.sort(column)[places] - values[0] + hair * np.arange(len(places))
-    return stats.rv_histogram((np.diff(places), edges), density=False)(loc=values[0] - hair / 1000)
+def _names(table: Data) -> list[Any]:
+    return list(range(table.values.shape[1]) if table.labels is None else table.labels.tolist())
 
 
-def _correlation(values: Array, method: str) -> Array:
-    if method != "ranks":
-        scaled = scores(values) if method == "scores" else values / abs(values).max(axis=0)
-        return with_unit_diagonal(np.atleast_2d(np.corrcoef(scaled.T)))
-    # Spearman's correlation of a Gaussian pair is (6/pi) asin(rho/2).
-    mapped = 2 * np.sin(np.pi / 6 * np.atleast_2d(np.corrcoef(ranks(values).T)))
-    return with_unit_diagonal(semidefinite_part(mapped, _LEAST_EIGENVALUE))
-
-
-def _nonnegative(value: Any, name: str) -> float:
+def _at_least(least: int, value: Any, name: str) -> float:
     number = read_expression(value, {}, name)
-    if not (number.is_number and number.is_nonnegative):
-        raise InputError(f"{name} is {brief(number)}. Give a number, 0 or more.")
+    if not (number.is_number and (number - least).is_nonnegative):
+        raise InputError(f"{name} is {brief(number)}. Give a number, {least} or more.")
     return float(number)
 
 
+def _read_correlation(matrix: Any, n: Any) -> tuple[Data, Estimate]:
+    """A covariance serves too."""
+    if len(shape := np.shape(matrix)) != 2 or shape[0] != shape[1]:
+        raise InputError(f"With n, data is a correlation matrix, but its shape is {shape}. Omit n.")
+    given = float_matrix(matrix, "data")
+    require_semidefinite(Checker(given))
+    table = Data(np.zeros((0, given.size)), given.labels, {})
+    for k in np.flatnonzero(given.entries.diagonal() == 0)[:1]:
+        raise InputError(f"Column {table.name(k)} has no variance. Leave it out.")
+    correlation = with_unit_diagonal(given.entries)
+    for i, j in np.argwhere(np.triu(abs(correlation) > 1 - given.slack, 1))[:1]:
+        raise InputError(
+            f"Columns {table.name(i)} and {table.name(j)} are duplicates. Leave one out."
+        )
+    return table, Estimate.of_complete(definite(correlation), _at_least(2, n, "n"))
+
+
+@exclusive
 def learn_graph(
-    data: Any, *, method: str = "ranks", alpha: Any = None, tolerance: Any = 0
+    data: Any,
+    *,
+    n: Any = None,
+    discrete: Any = None,
+    method: str = "scores",
+    alpha: Any = None,
+    tolerance: Any = 0,
 ) -> LearnedGraph:
     """The conditional-independence graph of the columns of `data`, by the graphical lasso.
 
+    The columns may be of any ordered kind, and have missing values.
+
     Parameters
     ----------
-    method : "ranks", "scores" or "gaussian"
-        What is correlated: ranks, mapped to the Gaussian correlation; normal scores; or the data.
+    n : int, optional
+        With it, `data` is a correlation matrix from that many samples.
+    discrete : labels or positions, optional
+        Columns that `.model` keeps discrete, besides those with few levels.
+    method : "scores", "ranks" or "gaussian"
+        What is correlated: normal scores or ranks, mapped to the latent correlation; or the data.
     alpha : float, optional
-        The penalty. By default it is chosen by the extended BIC of each support's unpenalised
-        refit, and that refit is the precision returned.
+        The penalty, whose own estimate is then returned. By default the result is the unpenalised
+        refit of the graph on the path that has the best extended BIC.
     tolerance : float
         An edge needs a partial correlation larger than this in size.
 
     Examples
     --------
     >>> import npnsym as ns
-    >>> truth = Nonparanormal(latent_cov=np.linalg.inv(ns.graphs.chain(4, 0.4)), transform="exp(x)")
-    >>> learn_graph(truth.rvs(500, rng=0)).edges
+    >>> cov = np.linalg.inv(ns.graphs.chain(4, 0.4))
+    >>> truth = Nonparanormal(latent_cov=cov, transform="sign(x)")
+    >>> learn_graph(truth.rvs(2000, rng=0)).edges
     [(0, 1), (1, 2), (2, 3)]
     """
-    method, least = one_of(method, _METHODS, "method"), _nonnegative(tolerance, "tolerance")
-    table = read_data(data)
-    if table.labels is not None and not table.labels.is_unique:
-        raise InputError("Two columns have one label, so edges could not be named. Rename one.")
-    correlation = _correlation(table.values, method)
-    if alpha is None:
-        precision, alpha = selection.chosen(correlation, len(table.values))
-    else:
-        with threads.one_blas_thread():
-            found = selection.lasso(correlation, alpha := _nonnegative(alpha, "alpha"))
-        if found is None:
-            raise PrecisionError(
-                f"The graphical lasso did not converge at alpha = {alpha}. "
-                "Raise it, or leave it out."
-            )
-        precision = found
+    method, least = one_of(method, _METHODS, "method"), _at_least(0, tolerance, "tolerance")
+    with threads.one_blas_thread():
+        if n is None:
+            estimate = estimated(table := read_data(data), method)
+        else:
+            table, estimate = _read_correlation(data, n)
+        given, names = InputMatrix(estimate.correlation, "data", table.labels), _names(table)
+        if len(set(names)) < len(names):
+            raise InputError("Two columns have one label, so edges could not be named. Rename one.")
+        kept = [] if discrete is None else given.positions(discrete).tolist()
+        if alpha is None:
+            precision, alpha, path = selection.chosen(estimate)
+            latent = selection.blended(estimate, precision)
+        else:
+            precision = lasso.lasso(estimate.correlation, alpha := _at_least(0, alpha, "alpha"))
+            path = [selection.scored(estimate, alpha, precision)]
+            latent = with_unit_diagonal(np.linalg.inv(precision))
+
+    def edges(support: Array) -> Edges:
+        return [(names[i], names[j]) for i, j in np.argwhere(np.triu(support, 1)).tolist()]
+
     partial = 2 * np.eye(len(precision)) - with_unit_diagonal(precision)
-    names = range(len(precision)) if table.labels is None else table.labels.tolist()
-    edges = [(names[i], names[j]) for i, j in np.argwhere(np.triu(abs(partial) > least, 1))]
-    wrap = InputMatrix(precision, "precision", table.labels).matrix
-    return LearnedGraph(edges, wrap(precision), wrap(partial), alpha, method, table)
+    return LearnedGraph(
+        edges(abs(partial) > least),
+        given.matrix(precision),
+        given.matrix(partial),
+        alpha,
+        method,
+        given.matrix(estimate.correlation),
+        [PathRow(step.alpha, edges(step.support), step.ebic) for step in path],
+        table,
+        latent,
+        kept,
+    )

@@ -1,4 +1,8 @@
-"""How one variable Y is tied to its Gaussian X: by a transform, a gaussianizer or a marginal."""
+"""How one variable Y is tied to its Gaussian X: by a transform, a gaussianizer or a marginal.
+
+Each kind of link has `forward` (Y from X), `backward` (X and log|dX/dY| from Y), and `below` (the
+bounds on X between which Y <= y).
+"""
 
 from contextlib import suppress
 from functools import cached_property
@@ -12,14 +16,16 @@ from npnsym.analysis.spelling import spelt_out
 from npnsym.analysis.stretches import Stretch
 from npnsym.analysis.transform import Transform, transform_of
 from npnsym.errors import InputError, PrecisionError, brief
-from npnsym.floats.marginal import Marginal
+from npnsym.floats.marginal import Marginal, as_marginal, is_distribution
 from npnsym.floats.tabulated import Tabulated
 from npnsym.inputs.arguments import read_function
 from npnsym.inputs.matrices import Array
 from npnsym.model.curve import Curve, curve_of
+from npnsym.model.empirical import ByData
 from npnsym.symbols import x
 
 _LOG_ROOT_TWO_PI = np.log(2 * np.pi) / 2
+_FAR, _HALVINGS = 38, 56  # deviations, past which the density underflows
 
 
 class ByTransform:
@@ -57,6 +63,24 @@ class ByTransform:
         curve = self._curve if np.isinf(self._window[0]) else self._reaching(y)
         points = curve.inverse(y)
         return points, -curve.log_slope(points)
+
+    def below(self, y: Array, mean: Array, scale: Array) -> tuple[Array, Array]:
+        """By bisection, which flat parts and jumps do not trouble."""
+        ends = mean - _FAR * scale, mean + _FAR * scale
+        self.flaw(ends[0].min(), ends[1].max())
+        if len(directions := self._curve.course.directions) > 1:
+            raise InputError(
+                f"{brief(self._f.expr)} is not monotone, so cdf cannot serve. Use rvs."
+            )
+        sign = max(directions, default=1)
+        inside, outside = (end + 0 * y for end in ends[::sign])
+        is_none, is_all = ~(self.forward(inside) <= y), self.forward(outside) <= y
+        for _ in range(_HALVINGS):
+            holds = self.forward(middle := (inside + outside) / 2) <= y
+            inside, outside = np.where(holds, middle, inside), np.where(holds, outside, middle)
+        edge = np.select([is_none, is_all], [-sign * np.inf, sign * np.inf], inside)
+        start = np.full(y.shape, -sign * np.inf)
+        return (start, edge) if sign > 0 else (edge, start)
 
     def _reaching(self, y: Array) -> Curve:
         """f on a window that is widened until it takes in each y that f might attain."""
@@ -114,6 +138,13 @@ class ByGaussianizer:
         curve = curve_of(self._h)
         return curve.values(y), curve.log_slope(y)
 
+    def below(self, y: Array, mean: Array, scale: Array) -> tuple[Array, Array]:
+        curve = curve_of(self._h)
+        (least, most), sign = curve.course.domain, max(curve.course.directions)
+        edge = np.select([y <= least, y >= most], [-sign * np.inf, sign * np.inf], curve.values(y))
+        start = np.full(y.shape, -sign * np.inf)
+        return (start, edge) if sign > 0 else (edge, start)
+
     def formula(self, y: sp.Symbol) -> tuple[sp.Expr, tuple[float, float]]:
         return self._h.xreplace({x: y}), curve_of(self._h).course.domain
 
@@ -140,16 +171,21 @@ class ByMarginal:
         points = np.where(logpdf > -np.inf, self._marginal.scores(y), np.nan)
         return points, logpdf + points**2 / 2 + _LOG_ROOT_TWO_PI
 
+    def below(self, y: Array, mean: Array, scale: Array) -> tuple[Array, Array]:
+        return np.full(y.shape, -np.inf), self._marginal.scores(y)
+
     def formula(self, y: sp.Symbol) -> tuple[sp.Expr, tuple[float, float]]:
         return ByTransform(transform_of(self._marginal(x))).formula(y)
 
 
-Link = ByTransform | ByGaussianizer | ByMarginal
+Link = ByTransform | ByGaussianizer | ByMarginal | ByData
 
 
 def read_link(value: Any, is_gaussianizer: bool) -> Link:
-    if isinstance(value, Marginal) and not is_gaussianizer:
-        return ByMarginal(value)
+    if isinstance(value, ByData):
+        return value
+    if is_distribution(value) and not is_gaussianizer:
+        return ByMarginal(as_marginal(value))
     expr = read_function(value)
     if expr.free_symbols - {x}:
         raise InputError(f"{brief(expr)} has a symbol besides its variable. Give that a value.")
