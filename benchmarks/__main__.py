@@ -1,7 +1,17 @@
 import argparse
 from importlib import import_module
 
-SUITES = ("closed_forms", "joint", "digits", "regimes", "matrices", "inverse", "model", "calls")
+SUITES = (
+    "closed_forms",
+    "joint",
+    "digits",
+    "regimes",
+    "matrices",
+    "inverse",
+    "model",
+    "learning",
+    "calls",
+)
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("suite", nargs="?", choices=SUITES, help="default: all of them")

@@ -113,6 +113,9 @@ def test_random_transforms_one_for_each_variable(rng):
     [
         ("tanh(x)", 1e-8, 1),
         ("tanh(x)", 1, 100),
+        ("atan(exp(x))", 1, 60),
+        ("3 + erf(x)", 0.01, -4),
+        ("sigmoid(2x)", 1, 30),
         ("softplus(x)", 1e4, 0),
         ("x^2", 1, 1e6),
         ("exp(x)", 30, 0),

@@ -1,3 +1,4 @@
+import pickle
 import sys
 
 import mpmath
@@ -249,3 +250,48 @@ def test_overflows_mended_in_threads_leave_the_callers_precision_alone():
     finally:
         sys.setswitchinterval(interval)
     assert values[::300] == pytest.approx(stats.norm(800 + np.log(2)).logpdf(y[::300]))
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 5])
+def test_the_distribution_function_is_the_normal_one(size):
+    cov, y = 0.6 ** abs(np.subtract.outer(range(size), range(size))), np.linspace(0.5, 2, size)
+    expected = stats.multivariate_normal.cdf(np.log(y), cov=cov, abseps=1e-6, releps=1e-6)
+    for way in (
+        {"transform": "exp(x)"},
+        {"gaussianizer": "log(x)"},
+        {"transform": stats.lognorm(1)},
+    ):
+        model = ns.Nonparanormal(latent_cov=cov, **way)
+        assert model.cdf([y, -y, y + np.inf]) == pytest.approx([expected, 0, 1], abs=5e-5)
+
+
+def test_a_distribution_function_with_flat_falling_and_discrete_parts():
+    model = ns.Nonparanormal(
+        latent_cov=[[1, 0.5, 0], [0.5, 1, 0], [0, 0, 1]],
+        transform=["relu(x)", "-x^3", stats.poisson(3)],
+    )
+    model = pickle.loads(pickle.dumps(model))
+    assert model.cdf([0, 0, 2]) == pytest.approx(stats.poisson(3).cdf(2) / 6, rel=1e-8)
+    with pytest.raises(ns.InputError, match="monotone"):
+        ns.Nonparanormal(latent_cov=[[1]], transform="x^2").cdf(1)
+
+
+@pytest.mark.parametrize(
+    ("law", "variance"),
+    [
+        (stats.make_distribution(stats.uniform)(), 1 / 12),
+        (stats.make_distribution(stats.triang)(c=0.5), 1 / 24),
+        (stats.make_distribution(stats.rice)(b=0.8), stats.rice(0.8).var()),
+        (stats.truncnorm(30, 45), 1 / 30**2 - 6 / 30**4 + 50 / 30**6),
+        (stats.vonmises(2), stats.vonmises(2).expect(np.square)),
+    ],
+)
+def test_marginals_that_scipy_serves_badly(law, variance):
+    assert ns.transform_covariance(law, [[1]])[0, 0] == pytest.approx(variance, rel=2e-6)
+
+
+def test_a_repaired_matrix_has_a_cholesky_factor():
+    with pytest.warns(ns.RepairWarning):
+        latent = ns.latent_correlation("exp(x)", 1.33 * np.eye(4) - 0.33, repair=True)
+    factor = np.linalg.cholesky(latent)
+    assert factor @ factor.T == pytest.approx(np.eye(4) * 4 / 3 - 1 / 3, abs=1e-6)

@@ -181,6 +181,10 @@ ACTIVATIONS = {
     "quick_gelu(x)": lambda z: z * special.expit(1.702 * z),
     "squared_relu(x)": lambda z: z.clip(0) ** 2,
     "snake(x, 2)": lambda z: z + (1 - np.cos(4 * z)) / 4,
+    "torch.sinc(x)": np.sinc,
+    "torch.frac(x)": lambda z: np.modf(z)[0],
+    "torch.clamp(x, min=0)": jax.nn.relu,
+    "np.where(x > 0, x, 0.1*x)": lambda z: jax.nn.leaky_relu(z, 0.1),
     "identity(x)": lambda z: z,
     "gelu'(x)": jax.vmap(jax.grad(lambda z: jax.nn.gelu(z, approximate=False))),
     "silu'(x)": jax.vmap(jax.grad(jax.nn.silu)),
@@ -192,3 +196,43 @@ def test_named_activations(text):
     points = np.array([-7, -2.5, -0.7, -0.2, 0.3, 0.9, 3.5, 8])
     values = [float(ns.parse(text).subs(ns.x, point)) for point in points]
     assert values == pytest.approx(np.asarray(ACTIVATIONS[text](points)), abs=1e-13)
+
+
+@pytest.mark.parametrize(
+    ("f", "rho"),
+    [("step(x-2)", -0.9), ("relu(x-1)", -0.97), ("relu(x)", -0.999999), ("sigmoid(10x-20)", -0.9)],
+)
+def test_a_product_moment_far_below_that_of_the_means(f, rho, no_backend):
+    cov = np.array([[1, rho], [rho, 1]])
+    expected = pytest.approx(precisely(f, cov, 0, 1, quantity="product_moment"), rel=1e-9, abs=0)
+    assert ns.transform_product_moment(f, cov)[1, 0] == expected
+    lags = np.linspace(rho, rho * 0.9999, 600)
+    assert ns.transform_pairs(f, cov=lags, quantity="product_moment")[0] == expected
+
+
+def test_rounding_with_no_clip(no_backend):
+    for f in ("round(x)", "(frac(x + 1/3) - 1/2)^2"):
+        expected = precisely(f, np.array([[1, 0.9995], [0.9995, 1]]), 0, 1)
+        assert ns.transform_pairs(f, cov=0.9995) == pytest.approx(expected, rel=1e-11)
+
+
+def test_variances_that_were_summed_apart():
+    one = np.float32([1])
+    assert ns.transform_pairs("x^2", cov=one + 2e-7, var=(one, one)) == pytest.approx([2])
+    assert ns.transform_pairs("x^2", cov=1 + 1e-14) == pytest.approx(2)
+
+
+@pytest.mark.parametrize(("f", "var"), [("selu(x)", 1), ("sin(30x)", 1), ("elu(x)", 400)])
+def test_factors_that_overflow_in_float32(f, var):
+    function = ns.lambdify(SIGMAS, ns.product_moment(f), backend="jax")
+    expected = ns.transform_pairs(f, cov=var, var=(var, var), quantity="product_moment")
+    assert float(function(*np.float32([var] * 3))) == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("f", ["relu(x)", "sign(x)", "clip(x, -1, 1)"])
+@pytest.mark.parametrize("rho", [0.1, 0.53])
+def test_a_threshold_many_deviations_out(f, rho):
+    cov = np.array([[1, rho], [rho, 1]]) / 100
+    for mean in ([0.99, -0.915], [-1.975, -0.3], [-2.975, -2.37], [2.59, -1.2]):
+        found = ns.transform_covariance(f, cov, mean=mean)[0, 1]
+        assert found == pytest.approx(precisely(f, cov, 0, 1, mean), rel=1e-9, abs=0)

@@ -90,6 +90,16 @@ def on_torch(expr: sp.Expr, symbols: Sequence[sp.Symbol]) -> Callable[..., Any]:
             @staticmethod
             def setup_context(context: Any, arrays: Any, _: Any) -> None:
                 context.save_for_backward(*arrays)
+                context.save_for_forward(*arrays)
+
+            @staticmethod
+            def jvp(context: Any, *changes: Any) -> Any:
+                # An argument that does not move has a change of 0, and maybe an infinite slope.
+                slopes = (function(_slope(formula, k)) for k in range(len(changes)))
+                return sum(
+                    torch.where(change == 0, 0, change * slope(*context.saved_tensors))
+                    for change, slope in zip(changes, slopes)
+                )
 
             @staticmethod
             def backward(context: Any, change: Any) -> Any:

@@ -31,6 +31,8 @@ _FUNCTIONS |= {sp.Abs: "abs", sp.Max: "maximum", sp.Min: "minimum", sp.polygamma
 _FOLDS = {sp.Add: add, sp.Mul: mul, sp.And: and_, sp.Or: or_}
 _SPECIAL = NormalCDF, NormalSpread, BivariateNormalCDF, GramRoot
 _OWN = *_SPECIAL, sp.asin, sp.acos, sp.Heaviside, sp.Piecewise, sp.gamma
+_STEEP = sp.exp, sp.sinh, sp.cosh, NormalCDF, BivariateNormalCDF
+_LARGE = 10**6
 _ROUNDING = 64  # units in the last place, by which a correlation may be past 1
 
 
@@ -43,6 +45,17 @@ def _bounds(expr: sp.Expr) -> dict[sp.Symbol, sp.Expr]:
         if len(free) == 1 and not (bound := free[0] / r).has(free[0]):
             bounds[free[0]] = abs(bound)
     return bounds | {c: sp.sqrt(sp.Mul(*pair.variances)) for c, pair in survey.pairs.items()}
+
+
+def _balanced(product: sp.Expr) -> sp.Expr:
+    """With no weight in a sum that is too large for float32, as SELU's long constants leave."""
+    factors = []
+    for factor in product.args:
+        base, power = factor.as_base_exp()
+        size = max(abs(term.as_coeff_Mul()[0]) for term in sp.Add.make_args(base))
+        is_huge = base.is_Add and size > _LARGE
+        factors += [size**power, (base / size) ** power] if is_huge else [factor]
+    return sp.Mul(*factors) if len(factors) > len(product.args) else product
 
 
 class Formula:
@@ -61,7 +74,9 @@ class Formula:
             sp.Dummy(positive=True) if s in roots or s.is_positive else sp.Dummy(real=True)
             for s in symbols
         ]
-        self.expr = expr.xreplace(dict(zip(symbols, self.symbols)))
+        self.expr = expr.xreplace(dict(zip(symbols, self.symbols))).replace(
+            lambda part: part.is_Mul, _balanced
+        )
         self._slopes: dict[int, Formula] = {}
         self._bounds = _bounds(self.expr)
 
@@ -118,8 +133,13 @@ class _Evaluation:
         xp, kind = self._xp, type(expr)
         if expr.is_Add and (determinant := self._determinant(expr)) is not None:
             return determinant
-        if expr.is_Mul and (below := sp.fraction(expr, exact=True))[1].free_symbols:
-            return special.quotient(xp, self.array(below[0]), self(below[1]))
+        if expr.is_Mul and any(isinstance(factor, sp.exp) for factor in expr.args):
+            mantissa, logarithm = self._scaled(expr)
+            size = xp.exp(logarithm + 0 * self._first)
+            return xp.where(size == 0, size, mantissa * size)
+        weight, rest = expr.as_coeff_Mul() if expr.is_Mul else (1, expr)
+        if expr.is_Mul and (below := sp.fraction(rest, exact=True))[1].free_symbols:
+            return float(weight) * special.quotient(xp, self.array(below[0]), self(below[1]))
         if kind in _FOLDS:
             return reduce(_FOLDS[kind], map(self, expr.args))
         if expr.is_Pow:
@@ -143,6 +163,33 @@ class _Evaluation:
             return getattr(xp, _FUNCTIONS[kind])(*map(self.array, expr.args))
         return self._special(expr)
 
+    def _scaled(self, expr: Any) -> tuple[Any, Any]:
+        """m and l with expr = m exp(l), since a factor may overflow where the product does not."""
+        xp = self._xp
+        if isinstance(expr, sp.exp):
+            return 1.0, self.array(expr.exp)
+        if isinstance(expr, sp.sinh | sp.cosh):
+            u = self.array(expr.args[0])
+            drop = xp.expm1(-2 * abs(u)) / 2
+            return -xp.sign(u) * drop if isinstance(expr, sp.sinh) else 1 + drop, abs(u)
+        if isinstance(expr, NormalCDF):
+            z = special.quotient(xp, self.array(expr.args[0]), xp.sqrt(self.array(expr.args[1])))
+            return 1.0, xp.log_ndtr(z.clip(min=-1e15))
+        if isinstance(expr, BivariateNormalCDF):
+            h, k, r = map(self.array, expr.args)
+            return special.bivariate(xp, h, k, r, self._sine(expr))
+        if expr.is_Mul and expr.has(*_STEEP):
+            steep, plain = sp.sift(expr.args, lambda factor: factor.has(*_STEEP), binary=True)
+            mantissas, logarithms = zip(*map(self._scaled, steep))
+            return reduce(mul, mantissas, self(sp.Mul(*plain))), sum(logarithms)
+        if expr.is_Add and expr.has(*_STEEP):
+            parts = map(self._scaled, expr.args)
+            return special.added(xp, [(own, size + 0 * self._first) for own, size in parts])
+        return self(expr), 0.0
+
+    def _sine(self, call: sp.Expr) -> Any:
+        return self._xp.sqrt(self.array(complement(call.args[-1])))
+
     def _special(self, call: sp.Expr) -> Any:
         xp, first = self._xp, self.array(call.args[0])
         if isinstance(call, GramRoot):
@@ -158,9 +205,10 @@ class _Evaluation:
             return xp.exp(xp.gammaln(first)) * xp.where(
                 first > 0, 1 + 0 * first, xp.sign(xp.sin(pi * first))
             )
-        r, sine = self.array(call.args[-1]), xp.sqrt(self.array(complement(call.args[-1])))
         if isinstance(call, BivariateNormalCDF):
-            return special.bivariate(xp, first, self.array(call.args[1]), r, sine)
+            mantissa, logarithm = self._scaled(call)
+            return mantissa * xp.exp(logarithm)
+        r, sine = first, self._sine(call)
         return xp.atan2(r, sine) if isinstance(call, sp.asin) else xp.atan2(sine, r)
 
     def _determinant(self, total: sp.Expr) -> Any:

@@ -15,7 +15,7 @@ from sympy.core.relational import Relational
 from npnsym.analysis.balls import HOLDS
 from npnsym.analysis.spelling import derivative, spelt_out
 from npnsym.elementary.arrays import OnArrays, as_float64, in_floats
-from npnsym.elementary.table import Elementary, row_of
+from npnsym.elementary.table import TABLE, Elementary, row_of
 from npnsym.floats import compensated
 from npnsym.special.bivariate import BivariateNormalCDF
 from npnsym.special.gram import GramRoot
@@ -102,6 +102,9 @@ def _evaluated(expr: sp.Expr, known: _Known) -> Bounded:
         return _WITH_SINE[kind](*(_known(spelt_out(u), known) for u in expr.args), sine)
     if kind is sp.hyper and (len(expr.ap), len(expr.bq)) == (2, 1):
         return _hypergeometric(*(_known(u, known) for u in (*expr.ap, *expr.bq, expr.argument)))
+    if expr.is_Add and (call := _reflected(expr)):
+        value, error = _known(spelt_out(call.args[0]), known)
+        return _elementary(call, TABLE[sp.erfc], [(-value, error)])
     if kind is sp.Piecewise:
         return _branches(expr, known)
     row = row_of(expr)
@@ -119,6 +122,12 @@ def _evaluated(expr: sp.Expr, known: _Known) -> Bounded:
             again = logarithm if kind is sp.log else _exp(_times(arguments[1], logarithm))
             return np.where(overflows, again[0], found[0]), np.where(overflows, again[1], found[1])
     return found
+
+
+@lru_cache(maxsize=1024)
+def _reflected(total: sp.Expr) -> sp.Expr | None:
+    """SymPy writes erfc(-u) as 2 - erfc(u), which cancels. This is that erfc(u)."""
+    return 2 - total if isinstance(2 - total, sp.erfc) else None
 
 
 @lru_cache(maxsize=1024)

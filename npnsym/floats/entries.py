@@ -1,7 +1,6 @@
 """Any list of entries of tau in floats. Each takes the first route that proves accurate enough."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -15,10 +14,9 @@ from npnsym.digits.formula import from_float
 from npnsym.display.progress import Progress
 from npnsym.elementary.table import ODD
 from npnsym.errors import PrecisionError
-from npnsym.floats import bounded, formulas, integrals, quadrature, series, threads
-from npnsym.floats.interpolation import Fits
+from npnsym.floats import bounded, families, formulas, integrals, quadrature, series, threads
 from npnsym.floats.pairs import Pairs, Tolerance, sines
-from npnsym.floats.smoothing import spline_of
+from npnsym.floats.smoothing import is_spline
 from npnsym.floats.variables import FLOAT_DIGITS, ORDERS, Table, Variables
 from npnsym.inputs.laws import NormalPair
 from npnsym.inputs.matrices import Array
@@ -30,9 +28,6 @@ _LAST_RESORT = 5e-11
 _BLOCK = 1 << 16  # values in one step, so that they stay in the cache
 _ENTRIES_PER_VARIABLE = 3  # past which precise coefficients are cheaper than precise entries
 _FEW_ENTRIES, _MANY_ENTRIES = 30, 1000
-_NARROW = 1e-3  # a range of log deviations
-_MOST_FAMILIES = 6  # of variables that differ in variance alone
-_BLUR = np.array([2e-15, 2e-15, 0])  # of two log deviations and an angle
 _OF_NODES = Tolerance(1e-13, np.inf)
 
 
@@ -40,6 +35,12 @@ def covariances(variables: Variables, i: Array, j: Array, cov: Array) -> Array:
     checker = variables.checker
     rho = cov * checker.inverse[i] * checker.inverse[j]
     return _Entries(variables, i, j, rho, cov).solved()
+
+
+def _correlations(variables: Variables, pairs: Pairs) -> Array:
+    (i, j, rho, sine), scale = pairs, variables.checker.scale
+    found = _Entries(variables, i, j, rho, rho * scale[i] * scale[j], sine).solved()
+    return np.asarray(found / variables.deviation[i] / variables.deviation[j])
 
 
 class _Entries:
@@ -138,10 +139,10 @@ class _Entries:
     def _by_quadrature(self, of_splines: bool = False) -> None:
         """The inner integral of a spline is exact, which makes it far quicker."""
         variables, deviation = self._variables, self._variables.deviation
-        is_spline = np.array(
-            [isinstance(f, Transform) and bool(spline_of(f)) for f in variables.transforms]
+        splines = np.array(
+            [isinstance(f, Transform) and is_spline(f) for f in variables.transforms]
         )
-        chosen = self._open & (is_spline[variables.kinds[self._j]] == of_splines)
+        chosen = self._open & (splines[variables.kinds[self._j]] == of_splines)
         rows = np.flatnonzero(
             chosen & ~variables.tabulated[self._i] & ~variables.tabulated[self._j]
         )
@@ -152,57 +153,19 @@ class _Entries:
             self._values[rows[good]] = values[good]
 
     def _by_interpolation(self, if_narrow: bool = False) -> None:
-        """The correlation of Y is smooth in both log deviations and the angle acos|rho|."""
         variables, rows = self._variables, np.flatnonzero(self._open)
-        is_quick = (
-            if_narrow
-            and len(variables.transforms) == 1
-            and formulas.is_elementary(variables.transforms[0], variables.shifted)
-        )
-        if self._sine is not None or len(rows) < _MANY_ENTRIES / 4 or is_quick:
+        if self._sine is not None or not families.may_pay(variables, len(rows)):
             return
-        family = variables.family
-        count = int(family.max()) + 1
-        logs, deviation = np.log(variables.checker.scale), variables.deviation
-        if count > _MOST_FAMILIES:
-            return
-        if not variables.shifted and all(
-            isinstance(f, Transform) and formulas.is_homogeneous(f) for f in variables.transforms
+        (f, *others), deviation = variables.transforms, variables.deviation
+        if if_narrow and (
+            not families.are_narrow(variables)
+            or (not others and formulas.is_elementary(f, variables.shifted))
         ):
-            logs = np.zeros(len(logs))
-        spans = (np.ptp(logs[family == k]) for k in range(count))
-        if if_narrow and max(spans) > _NARROW and len(logs) > 2:
             return
-        # With an odd or even f, a negative correlation gives the same, or its opposite.
-        parity = variables.parity[self._i[rows]]
-        is_apart = (self._rho[rows] < 0) & (parity == 0)
-        signs = np.where((self._rho[rows] < 0) & (parity == ODD), -1, 1)
-        codes = (family[self._i[rows]] * count + family[self._j[rows]]) * 2 + is_apart
-        for code in np.flatnonzero(np.bincount(codes)):
-            i, j, rho, sine = self._pairs(own := rows[codes == code])
-            fits = Fits(
-                partial(self._at_nodes, i[0], j[0], -1 if code % 2 else 1),
-                lambda _: variables.tolerance.absolute,
-                _BLUR,
-            )
-            offsets = logs[i] - logs[i[0]], logs[j] - logs[j[0]]
-            values, errors = fits.at(np.array([*offsets, np.arctan2(sine, abs(rho))]))
-            good = self._accept(own, values, errors, 1.0)
-            self._values[own[good]] = (values * signs[codes == code] * deviation[i] * deviation[j])[
-                good
-            ]
-
-    def _at_nodes(self, i: int, j: int, side: float, nodes: Array) -> Array:
-        """The correlation of Y, for variables like these two whose log deviations are offset."""
-        (left, a), (right, b) = (np.unique(row, return_inverse=True) for row in nodes[:2])
-        like, offsets = np.repeat([i, j], [len(left), len(right)]), np.concatenate([left, right])
-        with suppress(PrecisionError):
-            own = self._variables.rescaled(like, np.exp(2 * offsets), _OF_NODES)
-            b, rho = b + len(left), side * np.cos(nodes[2])
-            cov = rho * own.checker.scale[a] * own.checker.scale[b]
-            found = _Entries(own, a, b, rho, cov, np.sin(nodes[2])).solved()
-            return np.asarray(found / own.deviation[a] / own.deviation[b])
-        return np.full(len(a), np.nan)
+        pairs = self._pairs(rows)
+        values, errors = families.interpolated(variables, pairs, _correlations, _OF_NODES)
+        good = self._accept(rows, values, errors, 1.0)
+        self._values[rows[good]] = (values * deviation[pairs.i] * deviation[pairs.j])[good]
 
     def _is_smooth(self, order: int) -> Array:
         """Whether both remainders are falling fast enough for this order to be worth trying."""

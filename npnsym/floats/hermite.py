@@ -1,14 +1,14 @@
 """The Hermite coefficients of one f at many variances and means, by one matrix product.
 
-All variables share panels in z. Where a panel holds a kink, or f is too rough for it, f is
-integrated on finer pieces and replaced by its projection on polynomials. That changes no
-coefficient, because the panels are narrow enough for the Hermite functions to be polynomials.
+All variables share panels in z. Where a panel holds a kink, or f is too rough for it, f times
+the density is integrated on finer pieces and replaced by its projection on polynomials. That
+changes no coefficient: on so narrow a panel, each Hermite polynomial is one of low degree.
 """
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
-from math import ceil, pi, sqrt
+from math import ceil, exp, pi, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +29,7 @@ _FROM_MOMENTS = np.linalg.inv(chebyshev.chebvander(_NODES, _N - 1)) / _WEIGHTS
 _EPS = 2.0**-52
 _TOLERANCE = 1e-14  # of one panel, against the standard deviation of f
 _WORST_NOISE = 1e-13
-_RADII = (10, 14, 20, 28, 36)
+_RADII = (10, 13, 20, 28, 36)
 _TYPICAL = np.array([0.0731, -0.5719, 0.8923])
 _DEEPEST, _MOST_PIECES = 400, 3000
 _CHUNK_VALUES = 1 << 16
@@ -89,7 +89,7 @@ def expand(f: Sampler, scale: Array, mean: Array, order: int, widest: float = np
         np.full(count, np.nan),
         np.full(count, np.nan),
         np.full((count, order + 1), np.nan),
-        np.zeros((count, order + 1), np.float32),
+        np.zeros((count, order + 1)),
     )
     # What is proved of f is shared by the variables whose scales are alike.
     classes = np.floor(np.log2(scale / scale.max()) / -2)
@@ -109,7 +109,7 @@ def _fill(result: Expansion, f: Sampler, scale: Array, mean: Array, pending: Arr
             whole[rows] = part
         return rows[beyond]
 
-    for radius in _RADII:
+    for radius in (own for own in _RADII if exp(-own * own / 2) < f.negligible):
         cuts = f.cuts(scale[pending], mean[pending], radius)
         basis = _basis(result.coefficients.shape[1] - 1, radius)
         step = max(8, _CHUNK_VALUES // basis.nodes.size)
@@ -150,7 +150,8 @@ class _Chunk:
         exposure = np.sqrt(energy * basis.masses) @ basis.largest / deviation[:, None]
         # Where f is far from 0, rounding falls on every node, not only on those that hold mass.
         noise = np.minimum(exposure, 1) * rounding[:, None] + offset[:, None]
-        beyond = ~(tails(self._scale, self._mean, self._centre, basis.edges[-1]) <= 1e-17 * total)
+        outside = tails(self._scale, self._mean, self._centre, basis.edges[-1])
+        beyond = ~(outside <= self._function.negligible * total)
         deviation[beyond | ~(rounding < _WORST_NOISE) | ~(deviation > 1e-140)] = np.nan
         mean = self._centre + shift + 0 * deviation
         return Expansion(mean, deviation, sums / deviation[:, None], noise), beyond
@@ -213,9 +214,7 @@ class _Chunk:
                 lost, owner[done], np.where(error <= _TOLERANCE * size[owner], error, np.inf)[done]
             )
             local = (z[done] - basis.edges[panels[slot[done]], None]) / half - 1
-            np.add.at(
-                moments, slot[done], _chebyshev_moments(local, (piece * weights)[done] / half)
-            )
+            np.add.at(moments, slot[done], _chebyshev_moments(local, (piece * masses)[done] / half))
             np.add.at(energies, slot[done], squares[done])
             if done.all():
                 break
@@ -225,7 +224,8 @@ class _Chunk:
                 np.concatenate([lower[~done], middle]),
                 np.concatenate([middle, upper[~done]]),
             )
-        values[rows, panels], energy[rows, panels] = moments @ _FROM_MOMENTS, energies
+        values[rows, panels] = moments @ _FROM_MOMENTS / density(basis.nodes[panels])
+        energy[rows, panels] = energies
         return lost / 8
 
     def _cuts(self, places: Array, edges: Array) -> tuple[Array, Array]:

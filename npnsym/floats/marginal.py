@@ -211,7 +211,7 @@ class Marginal:
         result, above = np.empty(y.shape), y > self._median
         for tail, own in zip(self._tails, (~above, above)):
             result[own] = tail.scores(y[own])
-        return result
+        return np.where(np.isinf(y), y, result)
 
     @cached_property
     def _median(self) -> float:

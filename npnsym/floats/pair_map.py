@@ -11,7 +11,7 @@ from npnsym.analysis.pieces import pieces
 from npnsym.analysis.switches import has_ordinary_derivative, slope
 from npnsym.analysis.transform import Transform, transform_of
 from npnsym.errors import InputError, PrecisionError
-from npnsym.floats import entries, tiles
+from npnsym.floats import entries, products, tiles
 from npnsym.floats.pairs import Tolerance
 from npnsym.floats.transforms import numeric_transforms
 from npnsym.floats.validation import Checker
@@ -69,6 +69,11 @@ class PairMap:
         variables.checker.correlation(cov.ravel(), i, j)
         return entries.covariances(variables, i, j, cov.ravel()).reshape(self.shape)
 
+    def product_moments(self) -> Array:
+        values = self.covariances().reshape(self._cov.shape)
+        products.add_means(values, self.variables, self.i, self.j, self._cov)
+        return values.reshape(self.shape)
+
     def products(self, values: Array) -> Array:
         """Of a value for each variable."""
         return np.broadcast_to(values[self.i] * values[self.j], self._cov.shape).reshape(self.shape)
@@ -80,9 +85,7 @@ def moments(f: Any, g: Any, laws: Laws, centred: bool) -> Array:
     if isinstance(f, list | tuple) or isinstance(g, list | tuple):
         raise InputError("f and g are one function each. For a list, use transform_covariance.")
     pairs = PairMap(f, g, laws)
-    result = pairs.covariances()
-    if not centred and pairs.variables.expectation.any():
-        result = result + pairs.products(pairs.variables.expectation)
+    result = pairs.covariances() if centred else pairs.product_moments()
     if not np.isfinite(result).all():
         raise PrecisionError("A value is past the range of float64. Use evaluate.")
     return np.asarray(result)

@@ -13,30 +13,35 @@ import numpy as np
 from npnsym.errors import PrecisionError
 from npnsym.floats import panels, threads
 from npnsym.floats.pairs import Pairs
+from npnsym.floats.saturation import near_its_limit
 from npnsym.floats.smoothing import Function, Request
 from npnsym.floats.variables import Variables
 from npnsym.inputs.matrices import Array
 
 _EPS = 2.0**-53
 _LAYER = np.array([-9, 0, 9])  # in conditional deviations
+_MOST_PASSES = 3
+_FLAT = 1e-2
 _THIN = 0.25
 _FEW_CUTS = 6
 _MOST_WORK = 5000  # products of cuts, past which the backend is as quick
 _BLOCK = 1 << 12  # panels
 
 
-def covariances(variables: Variables, pairs: Pairs) -> tuple[Array, Array]:
-    """And their errors, which are infinite where the quadrature cannot serve."""
+def covariances(variables: Variables, pairs: Pairs, centred: bool = True) -> tuple[Array, Array]:
+    """Or product moments. And their errors, which are infinite where quadrature cannot serve."""
     values, errors = np.zeros(len(pairs.i)), np.full(len(pairs.i), np.inf)
     # What is proved of f is shared by the variables whose scales are alike.
     sizes = np.frexp(variables.checker.scale)[1] // 3
-    classes = np.unique(sizes * len(variables.transforms) + variables.kinds, return_inverse=True)[1]
+    kinds = sizes * len(variables.transforms) + variables.kinds
+    classes = np.unique(3 * kinds + _saturation(variables), return_inverse=True)[1]
     codes = classes[pairs.i] * (classes.max() + 1) + classes[pairs.j]
     sides: dict[int, _Side] = {}
     for code in np.unique(codes).tolist():
         with suppress(PrecisionError, OverflowError):
             for own in set(both := divmod(code, int(classes.max()) + 1)) - set(sides):
-                sides[own] = _Side(variables, np.flatnonzero((classes == own) & variables.varying))
+                rows = np.flatnonzero((classes == own) & variables.varying)
+                sides[own] = _Side(variables, rows, centred)
             first, second = (sides[own] for own in both)
             cuts = len(first.function.cuts) + 3 * len(second.function.cuts)
             if second.function.spline or cuts * len(second.function.cuts) < _MOST_WORK:
@@ -50,15 +55,27 @@ def covariances(variables: Variables, pairs: Pairs) -> tuple[Array, Array]:
     return values, errors
 
 
+def _saturation(variables: Variables) -> Array:
+    """1 or -1 where a mean on that side leaves Y all but constant, and 0 elsewhere."""
+    is_flat = variables.deviation < _FLAT * abs(variables.expectation) * variables.checker.scale
+    return np.asarray(np.sign(variables.mean) * is_flat)
+
+
 class _Side:
     """Some variables with one transform. Its arrays have a place for every variable."""
 
-    def __init__(self, variables: Variables, rows: Array) -> None:
+    def __init__(self, variables: Variables, rows: Array, centred: bool) -> None:
         self.scale, self.mean = variables.checker.scale, variables.mean
         self.deviation, self.tolerance = variables.deviation, variables.tolerance
         transform = variables.expression(rows[0])
+        if centred and _saturation(variables)[rows[0]]:
+            transform = near_its_limit(transform, self.mean[rows[0]]).gap
         self.function = Function(transform, self.scale[rows], self.mean[rows])
         self.centre, self.shift, self.doubt = np.zeros((3, len(self.mean)))
+        if centred:
+            self._find_means(rows)
+
+    def _find_means(self, rows: Array) -> None:
         # At the mean itself, f may be on a jump or be singular.
         typical = self.mean[rows] + 0.0731 * self.scale[rows]
         self.centre[rows] = self.function.less(0 * typical, typical, 0 * typical)[0]
@@ -83,11 +100,13 @@ def _solved(first: _Side, second: _Side, pairs: Pairs) -> Array:
     """An entry that turns out to be small is integrated again, for its own digits."""
     scale, tolerance = first.deviation[pairs.i] * second.deviation[pairs.j], first.tolerance
     values, errors = _integrated(first, second, pairs, tolerance.absolute * scale / 2)
-    allowed = tolerance.allowed(values, scale)
-    if len(rows := np.flatnonzero((errors > allowed) & (allowed < tolerance.absolute * scale))):
-        values[rows], errors[rows] = _integrated(
-            first, second, pairs.where(rows), allowed[rows] / 4
-        )
+    asked = tolerance.absolute * scale
+    for _ in range(_MOST_PASSES):
+        allowed = tolerance.allowed(values, scale)
+        if not len(rows := np.flatnonzero((errors > allowed) & (allowed < asked))):
+            break
+        asked[rows] = allowed[rows] / 4
+        values[rows], errors[rows] = _integrated(first, second, pairs.where(rows), asked[rows])
     return np.array([values, errors])
 
 
@@ -120,6 +139,9 @@ def _integrated(f: _Side, g: _Side, pairs: Pairs, allowed: Array) -> tuple[Array
     error += abs(f.shift[i]) * g.doubt[j] + f.doubt[i] * abs(g.shift[j])
     # A far mean is rounded in every point.
     blur = _EPS * (abs(f.mean[i]) / f.scale[i] + abs(g.mean[j]) / g.scale[j])
+    # Where f has rounded to its centre throughout, the integrand shows nothing of what was lost.
+    for own, k, other in ((f, i, g.deviation[j]), (g, j, f.deviation[i])):
+        error += 0 if own.function.spline else _EPS * abs(own.centre[k]) * other
     return joint - means, error + (blur + _EPS) * (abs(joint) + abs(means))
 
 

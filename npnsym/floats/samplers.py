@@ -55,6 +55,7 @@ class Described:
     """An expression, of which all three are proved."""
 
     roughness = 60 * _EPS  # the noise to put up with in its values
+    negligible = 1e-31  # a share of the energy. Its root shows in the high coefficients.
 
     def __init__(self, f: Transform) -> None:
         self._expr = spelt_out(f.enclosable)
@@ -121,6 +122,8 @@ def _range(stretch: Stretch) -> tuple[float, float]:
 
 class Probed:
     """A function that is known by its float values alone, and by the places of its kinks."""
+
+    negligible = 1e-17
 
     def __init__(self, function: Callable[[Array], Array], kinks: Array, roughness: float) -> None:
         self._function, self._kinks, self.roughness = function, kinks, roughness

@@ -1,15 +1,18 @@
 """The mean of g(m + s Z) at many m and s, which is the inner integral of a pair."""
 
+from collections.abc import Callable
 from functools import cache, lru_cache
 from math import comb
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import sympy as sp
 from scipy import special
 
 from npnsym.analysis.pieces import pieces
+from npnsym.analysis.spelling import spelt_out
 from npnsym.analysis.transform import Transform
+from npnsym.errors import PrecisionError
 from npnsym.floats import panels
 from npnsym.floats.hermite import density
 from npnsym.floats.samplers import Cuts, Described
@@ -18,7 +21,7 @@ from npnsym.symbols import x
 
 _EPS = 2.0**-53
 _CANCELLED = 2e-13
-_MOST_DEGREE = 4
+_MOST_DEGREE, _MOST_KNOTS = 4, 100_000
 _LADDER = 3, 6, 12, 24  # of Gauss-Hermite rules
 _BLOCK = 1 << 12  # panels
 
@@ -89,6 +92,45 @@ def spline_of(f: Transform) -> Spline | None:
     return Spline(*(np.array(own, dtype=float) for own in (whole.cuts, [*zip(*rows)], jumps)))
 
 
+@lru_cache(maxsize=256)
+def _in_floors(f: Transform) -> tuple[list[sp.Expr], Callable[..., Any]] | None:
+    """For a polynomial in x and floors of lines: the lines, and its coefficients from them."""
+    expr = spelt_out(f.enclosable)
+    floors = {call: sp.Dummy() for call in sorted(expr.atoms(sp.floor), key=str)}
+    lines, plain = [call.args[0] for call in floors], expr.xreplace(floors)
+    if not floors or any(line.diff(x).has(x) for line in lines) or not plain.is_polynomial():
+        return None
+    coefficients = sp.Poly(plain, x).all_coeffs()[::-1]
+    if len(coefficients) > _MOST_DEGREE + 1:
+        return None
+    return lines, sp.lambdify(list(floors.values()), coefficients, "numpy")
+
+
+def is_spline(f: Transform) -> bool:
+    return bool(spline_of(f) or _in_floors(f))
+
+
+def _rounding_spline(f: Transform, lower: float, upper: float) -> Spline | None:
+    """Rounding has knots without end, so its spline holds between those two alone."""
+    if not (form := _in_floors(f)):
+        return None
+    lines, places = [(float(line.diff(x)), float(line.subs(x, 0))) for line in form[0]], []
+    for slope, start in lines:
+        least, most = sorted([slope * lower + start, slope * upper + start])
+        if most - least > _MOST_KNOTS:
+            raise PrecisionError("f has too many steps.")
+        places.append((np.arange(np.floor(least) - 1, most + 2) - start) / slope)
+    knots = np.unique(np.concatenate(places))
+    middles = np.concatenate([knots[:1] - 1e-9, (knots[:-1] + knots[1:]) / 2, knots[-1:] + 1e-9])
+    floors = [np.floor(slope * middles + start) for slope, start in lines]
+    rows = np.array([row + 0 * middles for row in form[1](*floors)])
+    jumps = [
+        sum(comb(k, n) * np.diff(rows[k]) * knots ** (k - n) for k in range(n, len(rows)))
+        for n in range(len(rows))
+    ]
+    return Spline(knots, rows, np.array(jumps))
+
+
 @cache
 def _gauss_hermite(count: int) -> tuple[Array, Array]:
     nodes, weights = special.roots_hermitenorm(count)
@@ -113,7 +155,8 @@ class Function:
     """f for variables of like scale. Between its `cuts` it is smooth, with no narrow feature."""
 
     def __init__(self, f: Transform, scale: Array, mean: Array) -> None:
-        self.spline, self._described = spline_of(f), Described(f)
+        ends = (mean - panels.REACH * scale).min(), (mean + panels.REACH * scale).max()
+        self.spline, self._described = spline_of(f) or _rounding_spline(f, *ends), Described(f)
         if self.spline:
             self.cuts = self.spline.knots
         else:

@@ -11,7 +11,7 @@ from npnsym.errors import PrecisionError
 from npnsym.floats import roots
 from npnsym.inputs.matrices import Array
 
-_FAR = 1e-5
+_FAR, _REMOTE = 1e-5, 20
 # The exp-sinh rule on (0, oo).
 _STEPS = np.arange(-3.9, 3.5, 1 / 14)
 _NODES = np.exp(np.pi / 2 * np.sinh(_STEPS))
@@ -44,10 +44,15 @@ class Tail:
 
     @cached_property
     def _end(self) -> float:
-        """The declared end, or where the density stops short of it, as Pearson III's does."""
-        if np.isfinite(self._declared_end):
-            return self._declared_end
+        """The declared end, or where the density stops short of it, as Pearson III's does.
+
+        An end that lies far beyond all of the mass counts as none.
+        """
         start, inner = self._landmarks[:, None]
+        if np.isfinite(self._declared_end):
+            is_remote = abs(self._declared_end - start[0]) > _REMOTE * abs(start - inner)[0]
+            is_remote = is_remote and self._logpdf(start + _REMOTE * (start - inner))[0] < -120
+            return self._side * np.inf if is_remote else self._declared_end
         beyond = start + (start - inner) / 4
         if self._logpdf(beyond)[0] > -np.inf:
             return self._declared_end
@@ -63,7 +68,7 @@ class Tail:
         except ValueError:  # SciPy's general solver gave up far out
             values = self._quantile(np.maximum(masses, _FAR))
         far = np.flatnonzero((masses < _FAR) & (masses > 0))
-        if len(far) and np.isinf(self._declared_end):
+        if len(far) and (np.isinf(self._declared_end) or np.isinf(self._end)):
             far = far[~(abs(self._mass(values[far]) / masses[far] - 1) < 1e-9)]
         if not len(far):
             return values

@@ -22,6 +22,7 @@ from npnsym.floats import bounded, formulas, narrow
 from npnsym.floats.hermite import Expansion, expand
 from npnsym.floats.pairs import Tolerance
 from npnsym.floats.samplers import Described
+from npnsym.floats.saturation import near_its_limit
 from npnsym.floats.tabulated import Tabulated
 from npnsym.floats.transforms import Numeric
 from npnsym.floats.validation import Checker
@@ -35,6 +36,7 @@ ORDERS = (16, 64, 256, 1024, 4096)
 FLOAT_DIGITS = 16
 _USUAL = Tolerance()
 _FORMULA_TOLERANCE = 1e-13
+_QUIET = 5e-15  # of a coefficient
 _FAINT_MEAN = 1e-4  # of the deviation
 
 
@@ -59,6 +61,13 @@ def _expansion(f: Numeric, scale: Array, mean: Array, order: int) -> Expansion:
     if isinstance(f, Tabulated):
         return f.expansion(scale, mean, order)
     found = expand(Described(f), scale, mean, order, formulas.widest_for_series(f))
+    is_noisy = ~(found.noise.max(axis=1) + 0 * found.deviation < _QUIET)
+    for rows in (np.flatnonzero(is_noisy & (side * mean > scale)) for side in (-1, 1)):
+        if len(rows) and (near := near_its_limit(f, mean[rows[0]])).limit:
+            again = expand(Described(near.gap), scale[rows], mean[rows], order)
+            is_found = ~np.isnan(again.deviation)
+            for whole, part in zip(found, again._replace(mean=again.mean + near.limit)):
+                whole[rows[is_found]] = part[is_found]
     narrow.mend(found, f, scale, mean)
     return found
 
@@ -151,7 +160,7 @@ class Variables:
         order = next(k for k in ORDERS if k >= order)
         if order not in self._tables:
             shape = len(self.var), order + 1
-            self._tables[order] = Table(np.zeros(shape), np.zeros(shape, np.float32), ~self.varying)
+            self._tables[order] = Table(np.zeros(shape), np.zeros(shape), ~self.varying)
         table = self._tables[order]
         wanted = np.zeros(len(self.var), dtype=bool)
         wanted[representatives] = True

@@ -96,7 +96,7 @@ def applied(f: Any, name: str) -> tuple[Any, sp.Symbol | None]:
     variable = sp.Dummy("x", real=True)
     numpy = sys.modules.get("numpy")
     if numpy and f is numpy.sinc:
-        f = vocabulary.NUMPY_ONLY["sinc"]
+        f = vocabulary.IN_ARRAY_LIBRARIES["sinc"]
     elif (numpy and isinstance(f, numpy.ufunc)) or getattr(f, "__module__", "") == "math":
         known = vocabulary.function_named(f.__name__)
         if known is None or getattr(f, "nin", 1) != 1:

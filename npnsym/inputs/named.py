@@ -97,7 +97,7 @@ def step(x: sp.Expr) -> sp.Expr:
     return sp.Heaviside(x)
 
 
-def clip(x: sp.Expr, a: sp.Expr, b: sp.Expr) -> sp.Expr:
+def clip(x: sp.Expr, a: sp.Expr = -sp.oo, b: sp.Expr = sp.oo) -> sp.Expr:
     """x, held between a and b."""
     if (a - b).is_positive:
         raise InputError(f"clip needs a <= b, and has {brief(a)} > {brief(b)}. Swap them.")

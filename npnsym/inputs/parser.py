@@ -229,8 +229,9 @@ class _Parser:
 
     def applied(self, token: Token) -> Any:
         """The function that a token names, which may depend on the module in front of it."""
-        from_numpy = self.text.endswith(("np.", "numpy."), 0, token.place)
-        return (from_numpy and vocabulary.NUMPY_ONLY.get(token.text)) or self.function(token.text)
+        if self.text.endswith(("np.", "numpy.", "torch.", "special."), 0, token.place):
+            return vocabulary.IN_ARRAY_LIBRARIES.get(token.text) or self.function(token.text)
+        return self.function(token.text)
 
     def at_function(self) -> bool:
         token = self.next
@@ -321,8 +322,9 @@ class _Parser:
         with self.nested(False):
             while self.next.kind != closing:
                 if keywords is not None and (key := self.take("keyword")):
-                    is_option = key.text == "approximate"
+                    is_option = key.text in ("approximate", "inplace")
                     keywords[key.text] = self.option() if is_option else self.number_from(self.sum)
+                    keywords.pop("inplace", None)
                 else:
                     items.append(self.condition())
                 if not self.take(","):

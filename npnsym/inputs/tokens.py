@@ -35,7 +35,8 @@ _NAMES = {**GREEK, "µ": "mu", "∞": "oo", "√": "sqrt", "∛": "cbrt", "ℯ":
 _TOKEN = re.compile(
     r"""(?P<space>(?:[\s$\u200b\ufeff]|\\[,;!\ ]|\\(?:left|right)(?![A-Za-z])
         |(?<![\w.])(?:j?np|numpy|sp|sympy|math|ns|ns\.transforms
-            |F|torch|torch\.nn\.functional|jax\.nn|jax\.numpy)\.(?=[A-Za-z]+\b(?!\.)|\w+\())+)
+            |F|torch|torch\.nn\.functional|jax\.nn|jax\.numpy
+            |(?:(?:jax\.)?scipy\.|torch\.)?special)\.(?=[A-Za-z]+\b(?!\.)|\w+\())+)
     |,\s*(?P<keyword>[a-z_]+)\s*=(?!=)
     |["'](?P<option>tanh|none)["']
     |(?P<mixed>[0-9]+[½⅓⅔¼¾])

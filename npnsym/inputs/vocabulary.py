@@ -46,6 +46,12 @@ _ALIASES = (
     "tanh_shrink=tanhshrink log_sigmoid=logsigmoid log_expit=logsigmoid quickgelu=quick_gelu "
     "gelu_new=gelu_tanh relu_squared=squared_relu square_plus=squareplus"
 )
+
+
+def _where(condition: Boolean, value: sp.Expr, other: sp.Expr) -> sp.Expr:
+    return sp.Piecewise((value, condition), (other, True))
+
+
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name.lower(): row.function for row in TABLE.values() for name in row.text.split()},
     **{name.lower(): getattr(sp, name) for name in _SYMPY_NAMES.split()},
@@ -65,6 +71,9 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "j0": lambda u: sp.besselj(0, u),
     "j1": lambda u: sp.besselj(1, u),
     "i0": lambda u: sp.besseli(0, u),
+    "where": _where,
+    "threshold": lambda u, level, value: _where(u > level, u, value),
+    "logaddexp": lambda u, v: sp.log(apply(sp.exp, [u]) + apply(sp.exp, [v])),
     "pow": lambda u, v: power(u, v),
     "rational": lambda p, q=sp.S.One: p / q,
 }
@@ -73,10 +82,13 @@ FUNCTIONS |= {"Integral": sp.Integral, "Sum": sp.Sum}
 FUNCTIONS["rint"] = FUNCTIONS["round"]
 FUNCTIONS["sqrt"] = lambda u: sp.sqrt(u)  # SymPy's would take a second argument for a flag
 # Where another language's function of the same name is a different one.
-NUMPY_ONLY = {"sinc": lambda u: sp.sinc(sp.pi * u)}
+IN_ARRAY_LIBRARIES = {
+    "sinc": lambda u: sp.sinc(sp.pi * u),
+    "frac": lambda u: u - FUNCTIONS["trunc"](u),
+}
 
 _CONNECTIVES = (sp.And, sp.Or, sp.Not)
-_WITH_LISTS = (sp.Piecewise, sp.hyper, named.quantize, sp.Integral, sp.Sum)
+_WITH_LISTS = (_where, sp.Piecewise, sp.hyper, named.quantize, sp.Integral, sp.Sum)
 # SymPy works these out in full at an integer, and the cost grows with that integer.
 _EXPANDING = (
     *(sp.gamma, sp.loggamma, sp.digamma, sp.polygamma, sp.factorial, sp.factorial2),

@@ -5,14 +5,13 @@ from typing import Any
 import numpy as np
 
 from npnsym.errors import InputError, PrecisionError
-from npnsym.floats import entries, tiles
+from npnsym.floats import entries, products, tiles
 from npnsym.floats.transforms import numeric_transforms
 from npnsym.floats.validation import Checker
 from npnsym.floats.variables import Variables
 from npnsym.inputs.matrices import Array, InputMatrix, float_means
 
 _LEAST_DEVIATION, _HUGE = 1e-308, 1e20
-_BLOCK = 1 << 15
 _LARGEST_UNTILED = 64
 _LARGEST_FILLED = 5000  # a sparse matrix that the means fill in
 
@@ -77,9 +76,8 @@ def _with_means(result: Array, variables: Variables) -> Array:
     if np.isinf(squares := expectation**2 + variables.variance).any():
         place = variables.given.place(*[int(np.argmax(squares))] * 2)
         raise PrecisionError(f"At {place}: the value is past the range of float64. Pass dps=.")
-    step = max(1, _BLOCK // len(result))
-    for top in range(0, len(result) * bool(expectation.any()), step):
-        result[top : top + step] += expectation[top : top + step, None] * expectation
+    index, cov = variables.checker.index, variables.given.dense()
+    products.add_means(result, variables, index[:, None], index[None], cov, is_symmetric=True)
     return result
 
 

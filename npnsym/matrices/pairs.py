@@ -16,6 +16,7 @@ from npnsym.symbolic.closed_forms import tau
 from npnsym.symbols import mu_i, mu_j, sigma_ij
 from npnsym.verify.options import one_of
 
+_EPSILON = 2.0**-52
 _QUANTITIES = "tau", "product_moment", "slope"
 
 
@@ -58,6 +59,7 @@ def transform_pairs(
         raise InputError(
             "cov, var and mean have shapes that do not broadcast. Match them."
         ) from None
+    law = law._replace(cov=_on_bounds(law, max(map(_epsilon, (cov, *two(var, "var"))))))
     g = f if g is None else g
     if quantity == "slope":
         result = _slopes(numeric_transform(f), numeric_transform(g), law)
@@ -66,6 +68,21 @@ def transform_pairs(
     if hasattr(cov, "iloc") and cov.shape == result.shape:
         return type(cov)(result, *cov.axes)
     return result if result.ndim else float(result)
+
+
+def _epsilon(values: Any) -> float:
+    kind = np.asarray(values).dtype
+    return max(float(np.finfo(kind).eps) if kind.kind == "f" else 0, _EPSILON)
+
+
+def _on_bounds(law: pair_map.Laws, epsilon: float) -> Array:
+    """A covariance and its variances are often summed apart, and so round differently."""
+    bound, size = np.sqrt(law.var_i) * np.sqrt(law.var_j), abs(law.cov)
+    is_near = size > bound * (1 - 4 * epsilon)
+    if not is_near.any():
+        return law.cov
+    is_near &= size <= bound * (1 + epsilon ** (2 / 3))
+    return np.where(is_near, np.copysign(bound, law.cov), law.cov)
 
 
 def _slopes(f: Any, g: Any, law: pair_map.Laws) -> Array:

@@ -73,7 +73,7 @@ class ByTransform:
                 f"{brief(self._f.expr)} is not monotone, so cdf cannot serve. Use rvs."
             )
         sign = max(directions, default=1)
-        inside, outside = (end + 0 * y for end in ends[::sign])
+        inside, outside = (np.broadcast_to(end, y.shape) for end in ends[::sign])
         is_none, is_all = ~(self.forward(inside) <= y), self.forward(outside) <= y
         for _ in range(_HALVINGS):
             holds = self.forward(middle := (inside + outside) / 2) <= y

@@ -24,7 +24,7 @@ _PRUNING_GAMMA = 1 / 3  # a regression sees less of a true edge than the whole l
 _MANY_EDGES, _SMALL_GAIN = 3000, 0.02  # past which a step must gain that share of their cost
 _FINEST = 1.02  # ratio of two penalties
 _JUMP = 0.1  # a share of the edges
-_ROUGH = 0.03  # of the penalty, as the change at which a lasso on the path stops
+_ROUGH = 0.08  # of the penalty, as the change at which a lasso on the path stops
 
 
 class Step(NamedTuple):
@@ -85,7 +85,7 @@ def _candidate(estimate: Estimate, proposal: lasso.Fit, known: list[_Candidate])
     for other in known:
         if (other.support == support).all():
             return other._replace(proposal=proposal)
-    fit = lasso.refit(estimate.correlation, support, 0.03 / sqrt(estimate.rows))
+    fit = lasso.refit(estimate.correlation, support, 0.1 / sqrt(estimate.rows))
     return _Candidate(proposal, support, scored(estimate, proposal.alpha, fit.precision).ebic, fit)
 
 
