@@ -42,7 +42,8 @@ def page():
         lines.append(f"\n## `{f}`")
         for name, form in {"tau": ns.tau, "kappa": ns.kappa, "lambda": ns.lam}.items():
             lines.append(f"\n{name} is\n\n```math\n{ns.latex(form(read(f)))}\n```")
-    return "\n".join(lines) + "\n"
+    # GitHub does not render \operatorname.
+    return "\n".join(lines).replace(r"\operatorname", r"\mathrm") + "\n"
 
 
 if __name__ == "__main__":

@@ -8,61 +8,15 @@ True
 """
 
 from importlib import import_module
-from typing import Any
+
+import lazy_loader
 
 # Names load on first use, so that a derivation never pays for NumPy or matplotlib.
-_HOMES = {
-    "export.lambdify": "lambdify",
-    "errors": "DivergenceError InputError NpnsymError PrecisionError RepairWarning "
-    "UnattainableError",
-    "floats.marginal": "to_marginal",
-    "inputs.parser": "parse",
-    "inverse.correlation": "correlation_range latent_rho",
-    "inverse.formula": "inverse_tau",
-    "inverse.matrices": "latent_correlation latent_covariance",
-    "theorem.expansion": "precision_expansion",
-    "theorem.report": "Structure",
-    "theorem.measuring": "structure",
-    "matrices.transforming": "transform_covariance transform_mean transform_precision "
-    "transform_product_moment",
-    "matrices.pairs": "transform_pairs",
-    "model.data": "normal_scores",
-    "model.distribution": "Nonparanormal",
-    "model.estimation": "estimate_correlation",
-    "model.learning": "LearnedGraph learn_graph",
-    "special.bivariate": "BivariateNormalCDF",
-    "special.multivariate": "ImMultivariateNormalCDF MultivariateNormalCDF ReMultivariateNormalCDF",
-    "joint.gaussian": "Gaussian",
-    "joint.stats": "expect",
-    "special.gram": "GramRoot",
-    "special.normal": "NormalCDF NormalSpread",
-    "special.parts": "ImBivariateNormalCDF ImNormalCDF ReBivariateNormalCDF ReNormalCDF",
-    "symbolic.closed_forms": "F G expectation expected_derivative gaussian_moment kappa lam "
-    "product_moment tau tau_series variance",
-    "derivation.pair": "derive",
-    "derivation.worked": "Derivation",
-    "symbolic.unevaluated.moment": "is_closed_form",
-    "symbols": "mu_i mu_j rho sigma_ii sigma_ij sigma_jj x",
-    "verify.checking": "check",
-    "verify.evaluation": "Estimate evaluate",
-    "verify.report": "Check",
-    "writing.formula": "latex",
-}
-_MODULE_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
-
-__all__ = [*_MODULE_OF, "graphs", "transforms"]
+_load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 
-def __getattr__(name: str) -> Any:
-    if name in ("graphs", "transforms"):
-        return import_module(f"npnsym.{name}")
+def __getattr__(name):
     if name == "__version__":
         return import_module("importlib.metadata").version("npnsym")
-    if name not in _MODULE_OF:
-        raise AttributeError(f"module 'npnsym' has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(f"npnsym.{_MODULE_OF[name]}"), name)
+    value = globals()[name] = _load(name)
     return value
-
-
-def __dir__() -> list[str]:
-    return sorted(__all__)

@@ -19,11 +19,14 @@ import sympy as sp
 from npnsym.errors import InputError, brief
 from npnsym.inputs import limits
 from npnsym.inputs.forms import read_expression, read_integer
+from npnsym.kinds import Number, Vector
 
 __all__ = ["chain", "cycle", "from_edges", "grid", "star"]
 
 
-def from_edges(edges: Iterable[Sequence[Any]], w: Any = None, *, d: int | None = None) -> Any:
+def from_edges(
+    edges: Iterable[Sequence[Any]], w: Number | None = None, *, d: int | None = None
+) -> Any:
     """Each edge is (i, j), of weight `w`, or (i, j, weight). `d` defaults to the nodes named.
 
     >>> from_edges([(0, 1), (1, 2, -0.2)], 0.1)
@@ -59,22 +62,22 @@ def _count(value: Any, name: str, least: int = 1) -> int:
     return read_integer(value, name, least, limits.NODES)
 
 
-def chain(d: int, w: Any) -> Any:
+def chain(d: int, w: Number) -> Any:
     """d nodes in a line."""
     return from_edges(pairwise(range(_count(d, "d"))), w, d=d)
 
 
-def cycle(d: int, w: Any) -> Any:
+def cycle(d: int, w: Number) -> Any:
     """d nodes in a ring."""
     return from_edges(pairwise([*range(_count(d, "d", 3)), 0]), w)
 
 
-def star(d: int, w: Any) -> Any:
+def star(d: int, w: Number | Vector) -> Any:
     """d nodes in all, with node 0 joined to each of the others. `w` may list a weight for each."""
     leaves = range(1, _count(d, "d"))
     if isinstance(w, Set | Mapping):
         raise InputError("The weights have no order. Give one weight, or a list.")
-    if isinstance(w, str) or not np.ndim(w):
+    if isinstance(w, str) or not np.asarray(w, dtype=object).ndim:
         return from_edges(((0, leaf) for leaf in leaves), w, d=d)
     weights = list(np.ravel(np.asarray(w, dtype=object)))
     if len(weights) != len(leaves):
@@ -84,7 +87,7 @@ def star(d: int, w: Any) -> Any:
     return from_edges(((0, leaf, weight) for leaf, weight in zip(leaves, weights)), d=d)
 
 
-def grid(rows: int, cols: int, w: Any) -> Any:
+def grid(rows: int, cols: int, w: Number) -> Any:
     """Each node joined to its four neighbours, and numbered across the rows."""
     width = _count(cols, "cols")
     size = _count(_count(rows, "rows") * width, "rows * cols")

@@ -3,15 +3,14 @@
 import threading
 from collections.abc import Callable
 from functools import wraps
-from typing import ParamSpec, TypeVar
+from typing import Any, TypeVar, cast
 
-_P = ParamSpec("_P")
-_R = TypeVar("_R")
+_F = TypeVar("_F", bound=Callable[..., Any])
 
 _sympy_lock = threading.RLock()
 
 
-def exclusive(function: Callable[_P, _R]) -> Callable[_P, _R]:
+def exclusive(function: _F) -> _F:
     """Let one thread at a time into `function`.
 
     SymPy decides signs by setting mpmath's global precision and then restoring it. Two threads
@@ -19,8 +18,8 @@ def exclusive(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """
 
     @wraps(function)
-    def locked(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+    def locked(*args: Any, **kwargs: Any) -> Any:
         with _sympy_lock:
             return function(*args, **kwargs)
 
-    return locked
+    return cast(_F, locked)

@@ -1,3 +1,4 @@
+import re
 import runpy
 from pathlib import Path
 
@@ -18,3 +19,11 @@ def test_a_notebook_runs_and_is_stored_with_its_outputs(path):
     notebook = nbformat.read(path, as_version=4)
     assert all(cell.execution_count for cell in notebook.cells if cell.cell_type == "code")
     NotebookClient(notebook, timeout=120).execute()
+
+
+def test_the_pages_have_no_dead_link_and_no_macro_that_github_rejects():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        text = page.read_text()
+        assert r"\operatorname" not in re.sub("(?s)```(python|text|latex).*?```", "", text), page
+        for target in re.findall(r'(?:\]\(|src=")([\w./-]+\.\w+)[#)"]', text):
+            assert (page.parent / target).exists(), (page, target)

@@ -23,6 +23,7 @@ from npnsym.errors import DivergenceError, InputError, brief
 from npnsym.inputs.forms import is_abstract
 from npnsym.inputs.laws import STANDARD, X_I, X_J, NormalPair
 from npnsym.inputs.quantity import Quantity
+from npnsym.kinds import Function, Matrix, Number, Vector
 from npnsym.locking import exclusive
 from npnsym.symbolic import vector
 from npnsym.symbolic.algebra.writing import size
@@ -227,11 +228,11 @@ class PairDerivation(Derivation):
 
 @exclusive
 def derive(
-    f: Any,
-    g: Any = None,
+    f: Function,
+    g: Function | None = None,
     *,
-    cov: Any = None,
-    mean: Any = None,
+    cov: Matrix | None = None,
+    mean: Number | Vector | None = None,
     quantity: str | None = None,
     route: str = "auto",
 ) -> PairDerivation:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import sympy as sp
 
@@ -139,7 +139,7 @@ class Derivation:
         return f"Derivation({brief(self.value, 200)})"
 
     @exclusive
-    def check(self, dps: Any = 20) -> Check:
+    def check(self, dps: int = 20) -> Check:
         """Both sides of every step, with each mean in them integrated and each series added up."""
         dps = read_integer(dps, "dps", 1, limits.DPS)
         if any(map(is_abstract, self._functions)):

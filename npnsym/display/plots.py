@@ -36,12 +36,13 @@ def convergence(curves: Sequence[Curve], goal: int, ax: Any = None) -> Any:
 
 def matrices(panels: Mapping[str, Any], labels: Sequence[Any] | None, ax: Any = None) -> Any:
     """Nonnegative matrices in grey, on a square-root scale so that weak entries show."""
+    from matplotlib import colormaps
     from matplotlib.colors import PowerNorm
     from matplotlib.ticker import MaxNLocator
 
-    axes = _axes(ax, 2, 2, (8, 6.5))
+    axes, greys = _axes(ax, 2, 2, (8, 6.5)), colormaps["Greys"].with_extremes(bad="aliceblue")
     for own, (title, values) in zip(axes, panels.items()):
-        image = own.imshow(values, cmap="Greys", norm=PowerNorm(0.5, vmin=0))
+        image = own.imshow(values, cmap=greys, norm=PowerNorm(0.5, vmin=0))
         own.set(title=title, xlabel="variable j", ylabel="variable i")
         own.figure.colorbar(image, ax=own, label="absolute value")
         for axis, turn in ((own.xaxis, 90), (own.yaxis, 0)):

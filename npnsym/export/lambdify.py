@@ -1,6 +1,6 @@
 """Any result as a broadcasting callable whose digits can be trusted."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from math import prod
 from typing import Any
@@ -17,13 +17,14 @@ from npnsym.digits.formula import from_float, value_at
 from npnsym.errors import InputError, PrecisionError, brief
 from npnsym.export import edges, moments
 from npnsym.export.backends import on_jax, on_torch
+from npnsym.export.reading import RESULTS
 from npnsym.floats import bounded
 from npnsym.floats.interpolation import Fits
 from npnsym.inputs.forms import read_expression, require_unmasked
 from npnsym.inputs.matrices import Array
+from npnsym.kinds import Number
 from npnsym.locking import exclusive
 from npnsym.special.bivariate import BivariateNormalCDF
-from npnsym.special.names import SPECIAL
 from npnsym.symbolic.unevaluated.joint import Estimated
 from npnsym.symbolic.unevaluated.moment import Moment
 
@@ -34,7 +35,9 @@ _MANY, _FEW_CDFS = 2000, 3
 
 
 @exclusive
-def lambdify(args: Any, expr: Any, backend: str = "numpy") -> Callable[..., Any]:
+def lambdify(
+    args: sp.Symbol | str | Iterable[sp.Symbol | str], expr: Number, backend: str = "numpy"
+) -> Callable[..., Any]:
     """`expr` as a function of `args`, on "numpy" (float64) or "mpmath" (at the caller's `mp.dps`).
 
     Entries that cancel or overflow in floats are found again at high precision. A closed form also
@@ -48,7 +51,7 @@ def lambdify(args: Any, expr: Any, backend: str = "numpy") -> Callable[..., Any]
     kinds: dict[str, Any] = {"numpy": _Floats, "mpmath": _Precise, "jax": on_jax, "torch": on_torch}
     if not isinstance(backend, str) or backend not in kinds:
         raise InputError(f"backend is {brief(repr(backend))}. Choose one of {', '.join(kinds)}.")
-    formula = read_expression(expr, SPECIAL, "expr")
+    formula = read_expression(expr, RESULTS, "expr")
     if formula.has(sp.Derivative):
         raise InputError("expr holds a derivative that SymPy could not take. Use a difference.")
     free = {symbol.name: symbol for symbol in formula.free_symbols}
@@ -207,6 +210,10 @@ class _Floats(_Callable):
             rough, bound = bounded.at(self._expr, self._symbols, columns, careful=True)
             rough = np.array(np.broadcast_to(rough, int(np.count_nonzero(doubtful))), dtype=float)
             is_few = len(rough) <= _FEW
+            if np.count_nonzero(left := _in_doubt(rough, bound, _TOLERANCE)) > _FEW:
+                bound, own = np.array(bound), [column[left] for column in columns]
+                if found := moments.by_origin(self._expr, self._symbols, own):
+                    rough[left], bound[left] = found
             left = _in_doubt(rough, bound, _FINER_TOLERANCE if is_few else _TOLERANCE)
             rows = np.stack([*columns, np.zeros(len(rough))], axis=-1)[left, :-1]
             rough[left] = self._again(rows, rough[left])

@@ -1,4 +1,4 @@
-"""Unevaluated moments on arrays, by the float pair map."""
+"""Moments on arrays, by the float pair map."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -13,10 +13,11 @@ from npnsym.floats.pair_map import Laws, PairMap
 from npnsym.floats.pairs import Tolerance
 from npnsym.inputs.forms import is_abstract
 from npnsym.inputs.matrices import Array
+from npnsym.symbolic.origins import origin_of
 from npnsym.symbolic.unevaluated.covariance import Covariance
 from npnsym.symbolic.unevaluated.expectation import Expectation
 
-_TOLERANCE = Tolerance(2e-13, 3e-11)
+_TOLERANCE = Tolerance(2e-13, 6e-11, may_fail=True)
 _OF_A_MEAN = 2e-14  # of the deviation
 
 
@@ -41,6 +42,20 @@ def on_arrays(
                 yield moment, evaluated(*functions, *entries)
 
 
+def by_origin(
+    expr: sp.Expr, symbols: Sequence[sp.Symbol], arrays: Sequence[Array]
+) -> bounded.Bounded | None:
+    """A closed form that we derived, from its functions instead."""
+    if not (origin := origin_of(expr)) or origin.problem.f.parameters | origin.problem.g.parameters:
+        return None
+    problem = origin.problem
+    law = [_entry(problem.restore(entry), symbols, arrays) for entry in problem.gaussian]
+    with suppress(NpnsymError):  # the precise route will say what is wrong
+        if all(np.isfinite(entry).all() for entry in law):
+            return _covariance(problem.f, problem.g, *law, is_centred=origin.is_centred)
+    return None
+
+
 def _derivative(f: Transform | None, order: int) -> Transform | None:
     for _ in range(order):
         f = f and pair_map.derivative(f)
@@ -53,10 +68,16 @@ def _entry(entry: sp.Expr, symbols: Sequence[sp.Symbol], arrays: Sequence[Array]
     return np.asarray(bounded.at(entry, [s for s, _ in own], [a for _, a in own])[0], dtype=float)
 
 
-def _covariance(f: Transform, g: Transform, *law: Array) -> bounded.Bounded:
+def _covariance(
+    f: Transform, g: Transform, *law: Array, is_centred: bool = True
+) -> bounded.Bounded:
     pairs = PairMap(f, f if f == g else g, Laws(*law), tolerance=_TOLERANCE)
     values = pairs.covariances()
-    return values, _TOLERANCE.allowed(values, pairs.products(pairs.variables.deviation))
+    errors = _TOLERANCE.allowed(values, pairs.products(pairs.variables.deviation))
+    if is_centred:
+        return values, errors
+    means = pairs.products(pairs.variables.expectation)
+    return values + means, errors + 10 * _OF_A_MEAN * abs(means)
 
 
 def _mean(f: Transform, var: Array, mean: Array) -> bounded.Bounded:

@@ -77,15 +77,18 @@ class _Entries:
             partial(self._by_long_series, ORDERS[3], if_sure=True),
             self._by_longest_series_if_many,
             self._by_quadrature,
+        ]
+        slow_routes: list[Callable[[], object]] = [
             self._precisely_if_few,
             self._by_precise_coefficients,
             self._by_integration,
             *(partial(self._by_long_series, order) for order in ORDERS[3:]),
             self._precisely,
         ]
-        for route in routes:
+        for route in routes if self._variables.tolerance.may_fail else routes + slow_routes:
             if self._open.any():
                 route()
+        self._values[self._open] = np.nan
         return self._values
 
     def _pairs(self, rows: Array) -> Pairs:

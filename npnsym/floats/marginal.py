@@ -16,6 +16,7 @@ from npnsym.floats.tails import Tail
 from npnsym.inputs import named
 from npnsym.inputs.forms import read_expression
 from npnsym.inputs.matrices import Array
+from npnsym.kinds import Distribution
 from npnsym.symbols import x
 
 _LEAST_EXACT_CHANCE = 1e-6  # below which SymPy cannot place a Bernoulli's threshold
@@ -29,7 +30,7 @@ _NEW_STYLE_NAMES = {
 }
 
 
-def to_marginal(distribution: Any) -> "Marginal":
+def to_marginal(distribution: Distribution) -> "Marginal":
     """The transform that takes a standard normal to `distribution`, frozen or new-style.
 
     Normal, lognormal, uniform and Bernoulli give exact expressions. The rest are float64 only.

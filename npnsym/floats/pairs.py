@@ -12,10 +12,14 @@ _SINE_SQUARED = (sigma_ii * sigma_jj - sigma_ij**2) / (sigma_ii * sigma_jj)
 
 
 class Tolerance(NamedTuple):
-    """Of an entry's error: against the two deviations, and against the entry itself."""
+    """Of an entry's error: against the two deviations, and against the entry itself.
+
+    If it `may_fail`, an entry that would need the slow routes is NaN.
+    """
 
     absolute: float = 5e-13
     relative: float = 5e-10
+    may_fail: bool = False
 
     def allowed(self, values: Array, scale: Array | float) -> Array:
         return np.asarray(

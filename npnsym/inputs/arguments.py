@@ -8,7 +8,7 @@ import sympy as sp
 
 from npnsym import symbols
 from npnsym.errors import InputError, brief
-from npnsym.inputs import forms, limits
+from npnsym.inputs import callables, forms, limits
 from npnsym.inputs.labels import by_label, is_sequence, square_frame
 from npnsym.inputs.laws import STANDARD, NormalPair
 
@@ -32,7 +32,7 @@ def read_arguments(f: Any, g: Any, cov: Any, mean: Any) -> Arguments:
     rows = _GENERAL if cov is None else [two(row, "cov") for row in two(cov, "cov")]
     means = (0, 0) if mean is None or (isinstance(mean, int) and mean == 0) else two(mean, "mean")
     raw = [*rows[0], *rows[1], *means]
-    functions = [forms.applied(f, "f"), *([] if g is None else [forms.applied(g, "g")])]
+    functions = [callables.applied(f, "f"), *([] if g is None else [callables.applied(g, "g")])]
     known = symbols_by_name([*raw, *(body for body, _ in functions)])
     names = ["An entry of cov"] * 4 + ["A mean"] * 2
     entries = [forms.read_expression(value, known, name) for value, name in zip(raw, names)]
@@ -85,7 +85,7 @@ def _require_one_variable(text: str, parameters: set[sp.Symbol]) -> None:
 
 def read_function(f: Any) -> sp.Expr:
     """In `ns.x`, with no check that it is real everywhere."""
-    body, variable = _body(*forms.applied(f, "The function"), {}, "The function")
+    body, variable = _body(*callables.applied(f, "The function"), {}, "The function")
     limits.require(limits.degree(body), limits.DEGREE, "The degree of the function")
     return body.xreplace({variable: symbols.x})
 

@@ -1,13 +1,9 @@
-"""Every accepted form of a number and of a function, as an exact SymPy expression."""
+"""Every accepted form of a number or an expression, as an exact SymPy expression."""
 
 import numbers
 import sys
-from collections.abc import Callable, Sequence, Set
-from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
-from itertools import cycle, islice
-from types import FunctionType
 from typing import Any
 
 import sympy as sp
@@ -15,12 +11,13 @@ from mpmath import libmp
 from sympy.core.function import AppliedUndef
 from sympy.logic.boolalg import Boolean
 
-from npnsym.errors import InputError, NpnsymError, brief
+from npnsym.errors import InputError, brief
 from npnsym.inputs import limits, vocabulary
-from npnsym.inputs.parser import Names, decimal, read_text
+from npnsym.inputs.parser import read_text
+from npnsym.inputs.scope import Names
+from npnsym.inputs.vocabulary import decimal
 
 _LARGEST_TYPED_DENOMINATOR = 1000
-_TRIAL_POINTS = tuple(sp.Rational(n, 97) for n in (-151, -43, 37, 139))
 
 
 def read_expression(value: Any, known: Names, name: str) -> sp.Expr:
@@ -32,7 +29,7 @@ def read_expression(value: Any, known: Names, name: str) -> sp.Expr:
     if isinstance(value, sp.Expr) and not value.is_Matrix and not isinstance(value, sp.Lambda):
         limits.require_small(value)
         _require_no_random_variable(value, name)
-        return _without_floats(value)
+        return without_floats(value)
     require_unmasked(value, name)
     if getattr(value, "shape", None) == () and hasattr(value, "ndim"):
         value = value[()]
@@ -53,7 +50,7 @@ def read_expression(value: Any, known: Names, name: str) -> sp.Expr:
 def read_condition(condition: Boolean, name: str) -> Boolean:
     limits.require_small(condition)
     _require_no_random_variable(condition, name)
-    return _without_floats(condition)
+    return without_floats(condition)
 
 
 def _require_no_random_variable(expr: sp.Expr, name: str) -> None:
@@ -83,82 +80,7 @@ def read_integer(value: Any, name: str, least: int, most: int) -> int:
     return int(number)
 
 
-def applied(f: Any, name: str) -> tuple[Any, sp.Symbol | None]:
-    """A callable as an expression and its variable. Other forms pass through, with None."""
-    if isinstance(f, Set):
-        raise InputError(f"{name} is a set, which has no order. Give one function, or a list.")
-    if isinstance(f, sp.Lambda):
-        if len(f.variables) != 1:
-            raise InputError(f"{name} takes {len(f.variables)} arguments. It must take one.")
-        return f.expr, f.variables[0]
-    if isinstance(f, sp.Basic | str) or not callable(f):
-        return f, None
-    variable = sp.Dummy("x", real=True)
-    numpy = sys.modules.get("numpy")
-    if numpy and f is numpy.sinc:
-        f = vocabulary.IN_ARRAY_LIBRARIES["sinc"]
-    elif (numpy and isinstance(f, numpy.ufunc)) or getattr(f, "__module__", "") == "math":
-        known = vocabulary.function_named(f.__name__)
-        if known is None or getattr(f, "nin", 1) != 1:
-            raise InputError(
-                f"{name} is {brief(f.__name__)}, which is no known function of one "
-                "variable. Give an expression."
-            )
-        f = known
-    return traced(f, [variable], name), variable
-
-
-def traced(f: Callable[..., Any], variables: Sequence[sp.Symbol], name: str) -> Any:
-    """What a Python function makes of symbols."""
-    result = _call(f, variables, name)
-    if isinstance(result, sp.Expr) and result.has(sp.Float):
-        # Call again with SymPy held still, before it turns exp(x + 0.5) into 1.6487... exp(x).
-        with sp.evaluate(False):
-            result = _call(f, variables, name)
-        result = _rebuilt(_without_floats(result))
-    if isinstance(result, str):
-        raise InputError(f"{name} returned text. Pass the text itself, or return an expression.")
-    if isinstance(f, FunctionType) and isinstance(result, sp.Expr | numbers.Real):
-        _require_one_path(f, sp.S(result), variables, name)
-    return result
-
-
-def _require_one_path(
-    f: Callable[..., Any], expr: sp.Expr, variables: Sequence[sp.Symbol], name: str
-) -> None:
-    """On a symbol, Python's `==` is False and raises nothing, so an `if` can lose a branch."""
-    for start in range(len(_TRIAL_POINTS)):
-        point = list(islice(cycle(_TRIAL_POINTS), start, start + len(variables)))
-        with suppress(TypeError, InputError, ArithmeticError):
-            values = _call(f, point, name), expr.subs(zip(variables, point))
-            direct, symbolic = map(float, values)
-            if abs(direct - symbolic) > 1e-9 * (1 + abs(direct)):
-                break
-    else:
-        return
-    raise InputError(
-        f"{name} takes another path for a number than for a symbol, as `if sign(x) == 1` would. "
-        "Use sympy.Piecewise, or pass text."
-    )
-
-
-def _call(f: Callable[..., Any], arguments: Sequence[sp.Expr], name: str) -> Any:
-    try:
-        return f(*arguments)
-    except NpnsymError:
-        raise
-    except Exception as error:
-        raise InputError(
-            f"{name} cannot take a SymPy symbol ({brief(error)}). Build it from SymPy's functions "
-            "(sympy.Max or Piecewise in place of max or if), or pass text such as 'max(x, 0)'."
-        ) from error
-
-
-def _rebuilt(expr: sp.Basic) -> sp.Basic:
-    return expr.func(*map(_rebuilt, expr.args)) if expr.args else expr
-
-
-def _without_floats(expr: sp.Basic, in_exponent: bool = False) -> sp.Basic:
+def without_floats(expr: sp.Basic, in_exponent: bool = False) -> sp.Basic:
     """A float is the decimal that it prints as, but the exponent 0.333... was typed as 1/3."""
     if expr.is_Float:
         double = expr._prec == 53 and abs(expr._mpf_[2]) < 1000
@@ -170,8 +92,8 @@ def _without_floats(expr: sp.Basic, in_exponent: bool = False) -> sp.Basic:
     if not expr.has(sp.Float):
         return expr
     if expr.is_Pow:
-        return vocabulary.power(_without_floats(expr.base), _without_floats(expr.exp, True))
-    return expr.func(*map(_without_floats, expr.args))
+        return vocabulary.power(without_floats(expr.base), without_floats(expr.exp, True))
+    return expr.func(*map(without_floats, expr.args))
 
 
 def variable_of(expr: sp.Expr, name: str) -> sp.Symbol | None:

@@ -1,10 +1,9 @@
 """A small grammar for mathematics as people type it. Nothing here reaches `eval`."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from decimal import Decimal
-from difflib import get_close_matches
+from functools import partial
 from typing import Any
 
 import sympy as sp
@@ -13,11 +12,9 @@ from sympy.logic.boolalg import Boolean, BooleanAtom
 from npnsym import symbols
 from npnsym.errors import InputError, PrecisionError, brief
 from npnsym.inputs import limits, named, vocabulary
+from npnsym.inputs.scope import Constructor, Names, Scope
 from npnsym.inputs.tokens import Token, error_at, tokenize
-from npnsym.inputs.vocabulary import CONSTANTS, FUNCTIONS, GREEK, function_named
-from npnsym.locking import exclusive
-
-Names = Mapping[str, Any]
+from npnsym.inputs.vocabulary import against_zero, decimal, indicator
 
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
 _RELATIONS = {"<": sp.Lt, "<=": sp.Le, ">": sp.Gt, ">=": sp.Ge, "==": sp.Eq, "!=": sp.Ne}
@@ -26,38 +23,16 @@ _OPERAND_STARTS = {"number", "name", r"\frac", *_CLOSING}
 _ALSO_PARAMETERS = {"gamma", "Gamma", "phi", "step"}
 
 
-@exclusive
-def parse(
-    text: str, *, positive: Iterable[str] | str = (), integer: Iterable[str] | str = ()
-) -> sp.Expr:
-    """Read text as a SymPy expression, without executing it.
+def read_text(text: str, known: Names, keeps_brackets: bool = False) -> sp.Expr:
+    """An expression. The names in `known` stand for those symbols and functions.
 
-    Parameters are real symbols, unless `positive` or `integer` names them.
-
-    >>> parse("2x² − sin a x")
-    2*x**2 - sin(a*x)
-    >>> parse("sqrt(c^2) x", positive=["c"])
-    c*x
+    SymPy multiplies out the 2(a + b) in 1/(2(a + b)), unless this `keeps_brackets`.
     """
-    if not isinstance(text, str):
-        raise InputError(f"parse reads text, and was given {brief(repr(text))}. Pass a string.")
-    facts: dict[str, dict[str, bool]] = {}
-    for fact, listed in (("positive", positive), ("integer", integer)):
-        for name in re.findall(r"[^\s,]+", listed) if isinstance(listed, str) else map(str, listed):
-            if name == "x":
-                raise InputError(
-                    f"x takes every real value, so it cannot be {fact}. List parameters."
-                )
-            facts.setdefault(GREEK.get(name, name), {})[fact] = True
-    return read_text(text, {name: sp.Symbol(name, **own) for name, own in facts.items()})
-
-
-def read_text(text: str, known: Names) -> sp.Expr:
-    """`parse`, with the names in `known` standing for those symbols and functions."""
     parser = _Parser(text, {**symbols.BY_NAME, **known})
+    parser.multiply = _unexpanded if keeps_brackets else sp.Mul
     if len(parser.tokens) == 2 and parser.at_function():
         return parser.guarded(
-            parser.next, vocabulary.apply, parser.applied(parser.next), [symbols.x]
+            parser.next, vocabulary.apply, parser.scope.function(parser.next), [symbols.x]
         )
     return parser.ended(parser.number_from(parser.condition))
 
@@ -68,36 +43,16 @@ def read_in_variables(text: str, known: Names, variables: Mapping[str, sp.Symbol
     return parser.ended(parser.condition())
 
 
-def against_zero(expr: Any) -> Any:
-    """With symbols on both sides of an inequality, SymPy's Piecewise may swap them for ever."""
-    return expr.replace(
-        lambda part: part.is_Relational and all(side.free_symbols for side in part.args),
-        lambda relation: relation.func(relation.lhs - relation.rhs, 0),
-    )
-
-
-def indicator(condition: Boolean) -> sp.Expr:
-    return sp.Piecewise((1, against_zero(condition)), (0, True))
-
-
-def decimal(value: Decimal) -> sp.Rational:
-    if not value.is_finite():
-        raise InputError(f"{value} is not a finite number. Give a finite one.")
-    _, digits, exponent = value.as_tuple()
-    length = max(len(digits), abs(int(exponent)), len(digits) + int(exponent))
-    limits.require(length, limits.DIGITS, "The number of digits in a number")
-    return sp.Rational(*value.as_integer_ratio())
-
-
 class _Parser:
     """Recursive descent: one method for each level of precedence, loosest first."""
 
     def __init__(self, text: str, known: Names, variables: Iterable[str] = ()) -> None:
         """Unless `variables` are declared, the one variable is x."""
-        self.text, self.known, self.variables = text, known, list(variables)
-        self.tokens = [own for token in tokenize(text) for own in self.in_variables(token)]
+        self.text, self.variables = text, list(variables)
+        self.scope = Scope(text, known, self.variables)
+        self.tokens = [own for token in tokenize(text) for own in self.scope.split(token)]
         self.index = self.depth = 0
-        self.in_bars = False
+        self.in_bars, self.multiply = False, sp.Mul
 
     @property
     def next(self) -> Token:
@@ -113,24 +68,6 @@ class _Parser:
         if self.next.kind != "end":
             raise self.error(self.next, f"Unexpected {self.next.text!r}.")
         return value
-
-    def in_variables(self, token: Token) -> list[Token]:
-        name = token.text
-        is_known = name in self.known or name in CONSTANTS or function_named(name)
-        if not self.variables or token.kind != "name" or is_known:
-            return [token]
-        spellings = {own.replace("_", ""): own for own in self.variables}
-        pattern = "|".join(map(re.escape, sorted(spellings, key=len, reverse=True)))
-        words = re.findall(pattern, plain := re.sub("_(?=[0-9])", "", name))
-        if "".join(words) == plain:
-            return [token._replace(text=spellings[word]) for word in words]
-        is_greek = name.partition("_")[0].rstrip("0123456789") in GREEK.values()
-        rest = re.sub(pattern, "", plain)
-        if words and not is_greek and "_" not in plain and (len(rest) == 1 or function_named(rest)):
-            raise self.error(
-                token, f"Ambiguous: is {name!r} one name, or a product or power? Write * or ^."
-            )
-        return [token]
 
     def error(self, token: Token, message: str) -> InputError:
         return error_at(self.text, token.place, message)
@@ -219,23 +156,14 @@ class _Parser:
             )
         length = sum(limits.digits(n) for f in factors if (n := f.as_coeff_Mul()[0]).is_Rational)
         limits.require(length, limits.DIGITS, "The number of digits in a product")
-        return self.guarded(first, vocabulary.checked, sp.Mul(*factors))
+        return self.guarded(first, vocabulary.checked, self.multiply(*factors))
 
     def at_operand(self) -> bool:
         return self.next.kind in _OPERAND_STARTS or (self.next.kind == "|" and not self.in_bars)
 
-    def function(self, name: str) -> Any:
-        return self.known[name] if isinstance(self.known.get(name), type) else function_named(name)
-
-    def applied(self, token: Token) -> Any:
-        """The function that a token names, which may depend on the module in front of it."""
-        if self.text.endswith(("np.", "numpy.", "torch.", "special."), 0, token.place):
-            return vocabulary.IN_ARRAY_LIBRARIES.get(token.text) or self.function(token.text)
-        return self.function(token.text)
-
     def at_function(self) -> bool:
         token = self.next
-        if token.kind != "name" or not self.function(token.text):
+        if token.kind != "name" or not self.scope.function(token):
             return False
         return token.text not in _ALSO_PARAMETERS or self.tokens[self.index + 1].kind in (
             *_CLOSING,
@@ -260,7 +188,7 @@ class _Parser:
             signs += token.kind
         if not signs:
             return self.power()
-        return (-1) ** signs.count("-") * self.number_from(self.power)
+        return self.multiply(sp.S.NegativeOne ** signs.count("-"), self.number_from(self.power))
 
     def power(self) -> Any:
         first = self.next
@@ -295,7 +223,8 @@ class _Parser:
         if self.take("number"):
             return self.guarded(token, lambda: decimal(Decimal(token.text)))
         if self.take("name"):
-            return self.name(token)
+            is_called = self.next.kind == "(" and not self.next.spaced
+            return self.scope.value(token, is_called, self.at_operand() or len(self.tokens) == 2)
         if token.kind in _CLOSING:
             items = self.bracketed()
             is_list = len(items) != 1 or self.tokens[self.index - 2].kind == ","
@@ -313,7 +242,9 @@ class _Parser:
         found = f"{token.text!r}" if token.text else "the end of the text"
         raise self.error(token, f"Expected a number, a name or a bracket, and found {found}.")
 
-    def bracketed(self, keywords: dict[str, Any] | None = None) -> tuple[Any, ...]:
+    def bracketed(
+        self, keywords: dict[str, Any] | None = None, takes_lists: bool = False
+    ) -> tuple[Any, ...]:
         """The items. A call's `keywords` are put in that dictionary."""
         opening = self.next
         closing = _CLOSING[opening.kind]
@@ -322,8 +253,12 @@ class _Parser:
         with self.nested(False):
             while self.next.kind != closing:
                 if keywords is not None and (key := self.take("keyword")):
-                    is_option = key.text in ("approximate", "inplace")
-                    keywords[key.text] = self.option() if is_option else self.number_from(self.sum)
+                    if key.text in ("approximate", "inplace"):
+                        keywords[key.text] = self.option()
+                    else:
+                        keywords[key.text] = (
+                            self.sum() if takes_lists else self.number_from(self.sum)
+                        )
                     keywords.pop("inplace", None)
                 else:
                     items.append(self.condition())
@@ -339,41 +274,11 @@ class _Parser:
             raise self.error(token, "Give 'tanh' or 'none'.")
         return bool(value)
 
-    def name(self, token: Token) -> Any:
-        name, following = token.text, self.next
-        if name in self.known:
-            return self.known[name]
-        if name in CONSTANTS:
-            return CONSTANTS[name]
-        stem = name.partition("_")[0].rstrip("0123456789")
-        is_word = len(stem) > 1 and stem not in GREEK.values()
-        if (following.kind == "(" and not following.spaced) or (
-            is_word and (self.at_operand() or len(self.tokens) == 2)
-        ):
-            close = get_close_matches(name.lower(), FUNCTIONS, n=1)
-            guess = f" Did you mean {close[0]}?" if close else ""
-            product = f"If it is a parameter, write {brief(name, 20)}*(...)."
-            raise self.error(token, f"Unknown function {brief(name, 20)!r}.{guess} {product}")
-        if name == "i" or name.lower() == "nan" or name == "None":
-            raise self.error(
-                token, f"{name!r} is not a real number. Give a parameter another name."
-            )
-        if self.variables:
-            return sp.Symbol(name, real=True)
-        if (is_word and len(stem) <= 3 and "x" in stem) or re.fullmatch("x[0-9]+", name):
-            message = f"Ambiguous: is {name!r} one name, or a product or power? Write * or ^."
-            raise self.error(token, message)
-        if (
-            is_word
-            and name[-1] == "x"
-            and (name[:-1] in GREEK.values() or function_named(name[:-1]))
-        ):
-            raise self.error(token, f"Ambiguous: is {name!r} one name? Put a space before the x.")
-        return sp.Symbol(name, real=True)
-
     def call(self) -> Any:
         token = self.next
         self.index += 1
+        if isinstance(own := self.scope.function(token), Constructor):
+            return self.construction(token, own)
         if self.text.startswith(("γ", r"\gamma"), token.place):
             raise self.error(
                 token, "Ambiguous: a parameter or a function? Write γ*(...) or Γ(...)."
@@ -396,7 +301,7 @@ class _Parser:
         keywords = {"approximate": True} if is_jax and token.text == "gelu" else {}
         is_bracketed = self.next.kind in _CLOSING
         arguments: Any = self.bracketed(keywords) if is_bracketed else [self.bare_argument(token)]
-        function = self.applied(token)
+        function = self.scope.function(token)
         if len(arguments) == 2 and token.text in ("Log", "ArcTan") and square:
             # Mathematica's Log[b, u] and ArcTan[u, v] are log(u, b) and atan2(v, u).
             function, arguments = sp.atan2 if function is sp.atan else function, arguments[::-1]
@@ -414,6 +319,13 @@ class _Parser:
         else:
             value = self.guarded(token, vocabulary.apply, function, arguments, keywords)
         return value if exponent is None else self.guarded(token, vocabulary.power, value, exponent)
+
+    def construction(self, token: Token, constructor: Constructor) -> Any:
+        if self.next.kind != "(":
+            raise self.error(self.next, f"Expected '(' after {token.text}.")
+        keywords: dict[str, Any] = {}
+        arguments = self.bracketed(keywords, takes_lists=True)
+        return self.guarded(token, partial(constructor.build, **keywords), *arguments)
 
     def root(self, token: Token) -> sp.Expr:
         """LaTeX's n-th root, which is the real one."""
@@ -437,6 +349,12 @@ class _Parser:
             message = f"Ambiguous: where does the argument of {function.text} end? Add brackets."
             raise self.error(function, message)
         return argument
+
+
+def _unexpanded(*factors: sp.Expr) -> sp.Expr:
+    weight, rest = sp.Mul(*factors, spare := sp.Dummy()).as_coeff_Mul()
+    rest = rest.xreplace({spare: sp.S.One})
+    return sp.Mul(weight, rest, evaluate=weight == 1 or not rest.is_Add)
 
 
 def _is_condition(value: Any) -> bool:

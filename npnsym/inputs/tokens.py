@@ -86,6 +86,8 @@ def tokenize(text: str) -> list[Token]:
     for match in _TOKEN.finditer(text):
         if match.lastgroup != "space":
             pieces = _read(match.lastgroup, match[match.lastgroup or 0])
+            if len(pieces) > 1 and _is_called(match, pieces):
+                pieces = [("name", match[0])]
             if not pieces:
                 hint = " Give the right-hand side alone." if match[0] == "=" else ""
                 raise error_at(text, match.start(), f"Cannot read {match[0]!r}.{hint}")
@@ -94,6 +96,12 @@ def tokenize(text: str) -> list[Token]:
                 spaced = False
         spaced = match.lastgroup == "space"
     return [*tokens, Token("end", "", len(text), True)]
+
+
+def _is_called(match: re.Match[str], pieces: list[tuple[str, str]]) -> bool:
+    """erfcx(x) names a function that we lack. It is not erfc x times (x)."""
+    ends_in_x = pieces[-1] == ("name", "x") and pieces[-2][1] in FUNCTIONS
+    return ends_in_x and match.string.startswith("(", match.end())
 
 
 def _read(group: str | None, word: str) -> list[tuple[str, str]]:

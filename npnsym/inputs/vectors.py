@@ -11,13 +11,13 @@ import sympy as sp
 from sympy.logic.boolalg import Boolean
 
 from npnsym.errors import InputError, brief
-from npnsym.inputs import forms, limits
+from npnsym.inputs import callables, forms, limits
 from npnsym.inputs.arguments import private_symbols, symbols_by_name
 from npnsym.inputs.labels import by_label, is_sequence, square_frame
 from npnsym.inputs.laws import MultiNormal
-from npnsym.inputs.parser import against_zero, indicator, read_in_variables
+from npnsym.inputs.parser import read_in_variables
 from npnsym.inputs.tokens import tokenize
-from npnsym.inputs.vocabulary import CONSTANTS, function_named
+from npnsym.inputs.vocabulary import CONSTANTS, against_zero, function_named, indicator
 
 _PARAMETER_NAMES = {"gamma", "Gamma", "phi"}  # functions only when a bracket follows
 
@@ -159,7 +159,7 @@ def read_function(h: Any, law: MultiNormal, name: str, known: Mapping[str, sp.Sy
     if isinstance(h, str):
         h = read_in_variables(h, known, variables)
     elif isinstance(h, sp.Lambda) or (callable(h) and not isinstance(h, sp.Basic)):
-        h = forms.traced(h, law.variables, name)
+        h = callables.traced(h, law.variables, name)
     h = sp.S(h) if isinstance(h, bool) else h
     if isinstance(h, Boolean) and not isinstance(h, sp.Expr):
         h = forms.read_condition(h, name)

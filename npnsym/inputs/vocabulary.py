@@ -1,6 +1,7 @@
 """The fixed table of names that text may use, and guarded ways to apply them."""
 
 from collections.abc import Callable, Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 import sympy as sp
@@ -191,3 +192,24 @@ def _magnitude(value: sp.Expr) -> float:
         return abs(float(number)) if number.is_Number else 0
     except (ArithmeticError, ValueError, NpnsymError):  # the analysis of f will name the cause
         return 0
+
+
+def against_zero(expr: Any) -> Any:
+    """With symbols on both sides of an inequality, SymPy's Piecewise may swap them for ever."""
+    return expr.replace(
+        lambda part: part.is_Relational and all(side.free_symbols for side in part.args),
+        lambda relation: relation.func(relation.lhs - relation.rhs, 0),
+    )
+
+
+def indicator(condition: Boolean) -> sp.Expr:
+    return sp.Piecewise((1, against_zero(condition)), (0, True))
+
+
+def decimal(value: Decimal) -> sp.Rational:
+    if not value.is_finite():
+        raise InputError(f"{value} is not a finite number. Give a finite one.")
+    _, digits, exponent = value.as_tuple()
+    length = max(len(digits), abs(int(exponent)), len(digits) + int(exponent))
+    limits.require(length, limits.DIGITS, "The number of digits in a number")
+    return sp.Rational(*value.as_integer_ratio())

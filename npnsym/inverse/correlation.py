@@ -19,6 +19,7 @@ from npnsym.inputs.laws import Normal, NormalPair
 from npnsym.inputs.matrices import Array, InputMatrix, diagonal
 from npnsym.inverse.pairs import FloatPairs, PrecisePairs
 from npnsym.inverse.solving import Solver
+from npnsym.kinds import Function, Numbers, SupportsArray
 from npnsym.locking import exclusive
 from npnsym.matrices.in_floats import variables_of
 from npnsym.precise.context import working
@@ -27,7 +28,7 @@ _GUARD_DIGITS = 12
 _FIRST, _SECOND = np.array([0]), np.array([1])
 
 
-class Numbers:
+class Arithmetic:
     """Floats, or with `dps` the numbers of a private mpmath context."""
 
     def __init__(self, dps: int | None, ctx: Any) -> None:
@@ -64,7 +65,7 @@ class Numbers:
         self, f: Any, given: InputMatrix, var: Any, mean: Any, place: Callable[[int, int], str]
     ) -> Solver:
         """For one variable at each variance and mean. `given` lends its labels."""
-        floats = Numbers(None, None)
+        floats = Arithmetic(None, None)
         own = diagonal(floats.read(var, "var"), "var", given.labels)
         variables = variables_of(f, own, floats.read(mean, "mean"), 2)
         if self.dps is None:
@@ -81,14 +82,14 @@ def _exact(var: Any, mean: Any) -> Normal:
 
 
 @contextmanager
-def numbers_at(dps: Any) -> Iterator[Numbers]:
+def numbers_at(dps: Any) -> Iterator[Arithmetic]:
     dps = None if dps is None else read_integer(dps, "dps", 1, limits.DPS)
     with working(ceil(3.33 * ((dps or 17) + _GUARD_DIGITS))) as ctx, np.errstate(all="ignore"):
-        yield Numbers(dps, ctx)
+        yield Arithmetic(dps, ctx)
 
 
 def _pair_solver(
-    numbers: Numbers, f: Any, g: Any, var: Sequence[Any], mean: Sequence[Any]
+    numbers: Arithmetic, f: Any, g: Any, var: Sequence[Any], mean: Sequence[Any]
 ) -> Solver:
     """The first half of the variables take f, and the second half g."""
     each = [f] * (len(var) // 2) + [f if g is None else g] * (len(var) // 2)
@@ -99,7 +100,12 @@ def _pair_solver(
 
 @exclusive
 def correlation_range(
-    f: Any, g: Any = None, *, var: Any = (1, 1), mean: Any = None, dps: int | None = None
+    f: Function,
+    g: Function | None = None,
+    *,
+    var: Sequence[Numbers] | SupportsArray = (1, 1),
+    mean: Sequence[Numbers] | SupportsArray | None = None,
+    dps: int | None = None,
 ) -> tuple[Any, Any]:
     """The least and the greatest correlation that f(X_i) and g(X_j) can have.
 
@@ -115,12 +121,12 @@ def correlation_range(
 
 @exclusive
 def latent_rho(
-    f: Any,
-    g: Any = None,
+    f: Function,
+    g: Function | None = None,
     *,
-    target: Any,
-    var: Any = (1, 1),
-    mean: Any = None,
+    target: Numbers,
+    var: Sequence[Numbers] | SupportsArray = (1, 1),
+    mean: Sequence[Numbers] | SupportsArray | None = None,
     dps: int | None = None,
 ) -> Any:
     """The Gaussian correlation at which f(X_i) and g(X_j) have the Pearson correlation `target`.

@@ -1,6 +1,6 @@
 """The Gaussian covariance as a formula in the target."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import sympy as sp
 
@@ -11,6 +11,7 @@ from npnsym.inputs.arguments import two
 from npnsym.inputs.forms import read_expression
 from npnsym.inputs.quantity import Quantity
 from npnsym.inverse.correlation import correlation_range
+from npnsym.kinds import Function, Number, Numbers, SupportsArray
 from npnsym.locking import exclusive
 from npnsym.symbolic.goals import guarded
 from npnsym.symbolic.moments import rules_for, variance
@@ -21,7 +22,12 @@ _DPS = 20
 
 @exclusive
 def inverse_tau(
-    f: Any, g: Any = None, *, target: Any, var: Any = (1, 1), mean: Any = None
+    f: Function,
+    g: Function | None = None,
+    *,
+    target: Number,
+    var: Sequence[Numbers] | SupportsArray = (1, 1),
+    mean: Sequence[Numbers] | SupportsArray | None = None,
 ) -> sp.Expr:
     """sigma_ij as a formula in `target`, the covariance of f(X_i) and g(X_j).
 

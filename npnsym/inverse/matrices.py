@@ -10,10 +10,11 @@ import sympy as sp
 from npnsym.errors import InputError, RepairWarning, UnattainableError, brief
 from npnsym.floats.validation import symmetrised
 from npnsym.inputs.matrices import Array, InputMatrix, read_matrix, spread
-from npnsym.inverse.correlation import Numbers, numbers_at
+from npnsym.inverse.correlation import Arithmetic, numbers_at
 from npnsym.inverse.formula import inverse_tau
 from npnsym.inverse.repair import nearest_correlation, with_unit_diagonal
 from npnsym.inverse.variances import latent_variances
+from npnsym.kinds import Functions, Matrix
 from npnsym.locking import exclusive
 from npnsym.matrices import in_floats
 from npnsym.matrices.exact import exact_entries
@@ -23,7 +24,9 @@ _ROUNDING = 1e-12  # below which, times the size, a negative eigenvalue is 0
 
 
 @exclusive
-def latent_correlation(f: Any, target: Any, *, repair: bool = False, dps: int | None = None) -> Any:
+def latent_correlation(
+    f: Functions, target: Matrix, *, repair: bool = False, dps: int | None = None
+) -> Any:
     """The Gaussian correlation matrix at which Y has the Pearson correlation matrix `target`.
 
     If that is not positive semidefinite it is an `UnattainableError`. With `repair`, the nearest
@@ -47,7 +50,9 @@ def latent_correlation(f: Any, target: Any, *, repair: bool = False, dps: int | 
 
 
 @exclusive
-def latent_covariance(f: Any, target: Any, *, repair: bool = False, dps: int | None = None) -> Any:
+def latent_covariance(
+    f: Functions, target: Matrix, *, repair: bool = False, dps: int | None = None
+) -> Any:
     """The inverse of `transform_covariance` at zero means, variances included.
 
     >>> latent_covariance("2x", [[4, 2], [2, 16]]).round(12)
@@ -64,7 +69,7 @@ def latent_covariance(f: Any, target: Any, *, repair: bool = False, dps: int | N
         return _latent(f, given, numbers, matrix / np.outer(scale, scale), var, repair, True)
 
 
-def _read(given: InputMatrix, numbers: Numbers) -> Array:
+def _read(given: InputMatrix, numbers: Arithmetic) -> Array:
     if not given.is_float:
         matrix = numbers.read(exact_entries(given), "target")
         given = replace(given, entries=matrix.astype(float))
@@ -75,7 +80,7 @@ def _read(given: InputMatrix, numbers: Numbers) -> Array:
 def _latent(
     f: Any,
     given: InputMatrix,
-    numbers: Numbers,
+    numbers: Arithmetic,
     target: Array,
     var: Array,
     repair: bool,
@@ -122,7 +127,7 @@ def _wrapped(matrix: Array, given: InputMatrix) -> Any:
     )
 
 
-def _negative_eigenvalue(matrix: Array, numbers: Numbers) -> float | None:
+def _negative_eigenvalue(matrix: Array, numbers: Arithmetic) -> float | None:
     floats, slack = matrix.astype(float), _ROUNDING * len(matrix)
     try:
         np.linalg.cholesky(floats + (-slack if numbers.dps else slack) * np.eye(len(matrix)))

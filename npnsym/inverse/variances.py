@@ -18,7 +18,7 @@ from npnsym.inputs.forms import read_expression
 from npnsym.inputs.laws import Normal, NormalPair
 from npnsym.inputs.matrices import Array, InputMatrix, spread
 from npnsym.inputs.quantity import Quantity
-from npnsym.inverse.correlation import Numbers
+from npnsym.inverse.correlation import Arithmetic
 from npnsym.matrices.in_floats import variables_of
 
 # Powers of 2. Each ladder is searched from its start, and the next only if that fails.
@@ -31,7 +31,7 @@ _LADDERS = (
 _FLAT = 1e-11
 
 
-def latent_variances(f: Any, given: InputMatrix, wanted: Array, numbers: Numbers) -> Array:
+def latent_variances(f: Any, given: InputMatrix, wanted: Array, numbers: Arithmetic) -> Array:
     each, result = spread(f, given, "f"), wanted * 0
     for own in {id(own): own for own in each}.values():
         rows = np.flatnonzero([other is own for other in each])
@@ -69,7 +69,7 @@ def _for_marginal(marginal: Marginal, wanted: Array) -> Array:
     return wanted * 0 + 1
 
 
-def _solved(f: Any, wanted: Array, numbers: Numbers) -> Array:
+def _solved(f: Any, wanted: Array, numbers: Arithmetic) -> Array:
     targets = wanted.astype(float)
     below, above, pending = np.zeros(len(targets)), np.zeros(len(targets)), targets > 0
     seen = []
@@ -112,7 +112,7 @@ def _solved(f: Any, wanted: Array, numbers: Numbers) -> Array:
     return result
 
 
-def _precisely(f: Any, numbers: Numbers) -> Callable[[Array], Array]:
+def _precisely(f: Any, numbers: Arithmetic) -> Callable[[Array], Array]:
     transform = numeric_transform(f)
 
     def one(var: Any) -> Any:

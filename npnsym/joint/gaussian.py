@@ -1,5 +1,6 @@
 """A Gaussian vector, and the moments of functions of it."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import sympy as sp
@@ -12,6 +13,7 @@ from npnsym.inputs import limits
 from npnsym.inputs.arguments import symbols_by_name
 from npnsym.inputs.forms import read_integer
 from npnsym.inputs.vectors import in_private_symbols, read_event, read_quantity, read_vector
+from npnsym.kinds import Event, Function, Matrix, Number, Vector
 from npnsym.locking import exclusive
 from npnsym.symbolic import vector
 from npnsym.verify.evaluation import Estimate
@@ -40,7 +42,13 @@ class Gaussian:
     """
 
     @exclusive
-    def __init__(self, variables: Any, *, cov: Any = None, mean: Any = None) -> None:
+    def __init__(
+        self,
+        variables: int | str | sp.Symbol | Iterable[sp.Symbol | str],
+        *,
+        cov: Matrix | None = None,
+        mean: Number | Vector | None = None,
+    ) -> None:
         given, rounded = read_vector(variables, cov, mean)
         law, _, callers = in_private_symbols(given)
         self._law = validated_vector(law, rounded).at(callers)
@@ -68,7 +76,7 @@ class Gaussian:
         return in_private_symbols(self._law, *read)
 
     @exclusive
-    def expect(self, h: Any, *, given: Any = None) -> sp.Expr:
+    def expect(self, h: Function, *, given: Event | None = None) -> sp.Expr:
         """E h, or its mean given an event. Symbols other than the variables are parameters.
 
         >>> Gaussian("x", cov=1).expect("x", given="x > 0")
@@ -78,7 +86,9 @@ class Gaussian:
         return vector.expectation(law, *read).xreplace(callers)
 
     @exclusive
-    def covariance(self, h: Any, k: Any = None, *, given: Any = None) -> sp.Expr:
+    def covariance(
+        self, h: Function, k: Function | None = None, *, given: Event | None = None
+    ) -> sp.Expr:
         """Cov(h, k); with no `k`, the variance of h.
 
         >>> Gaussian("x y", cov=[[1, 0], [0, 1]]).covariance("min(x, y)", "max(x, y)")
@@ -88,7 +98,7 @@ class Gaussian:
         return vector.covariance(law, *read).xreplace(callers)
 
     @exclusive
-    def cumulant(self, h: Any, *, order: int) -> sp.Expr:
+    def cumulant(self, h: Function, *, order: int) -> sp.Expr:
         """The first is the mean, and the second the variance.
 
         >>> Gaussian("x", cov=1).cumulant("x^2", order=4)
@@ -99,25 +109,25 @@ class Gaussian:
         return vector.cumulant(law, expr, order).xreplace(callers)
 
     @exclusive
-    def probability(self, event: Any) -> sp.Expr:
+    def probability(self, event: Event) -> sp.Expr:
         """An event is inequalities joined by and, or and not: as text, or in SymPy."""
         law, (read,), callers = self._read({}, event="None" if event is None else event)
         return vector.probability(law, read).xreplace(callers)
 
     @exclusive
-    def derive(self, h: Any) -> JointDerivation:
+    def derive(self, h: Function) -> JointDerivation:
         """The worked derivation of E h. Jupyter typesets it."""
         law, (expr,), callers = self._read({"h": h})
         return JointDerivation(law, expr, callers)
 
     @exclusive
-    def evaluate(self, h: Any, *, dps: int = 30) -> Estimate:
+    def evaluate(self, h: Function, *, dps: int = 30) -> Estimate:
         """E h to `dps` significant digits, or a `PrecisionError`."""
         law, (expr,), _ = self._read({"h": h})
         return estimate(law, expr, dps)
 
     @exclusive
-    def check(self, h: Any, *, formula: Any = None, dps: int | None = None) -> Check:
+    def check(self, h: Function, *, formula: Number | None = None, dps: int | None = None) -> Check:
         """Set a formula for E h, ours by default, beside numbers that were found without it.
 
         By default that is to 30 digits where Mehler's series serves, and otherwise to 10.

@@ -1,7 +1,5 @@
 """The mean of an expression in the normal variables of `sympy.stats`."""
 
-from typing import Any
-
 import sympy as sp
 from sympy import stats
 from sympy.stats.crv_types import NormalDistribution
@@ -10,15 +8,16 @@ from sympy.stats.rv import RandomSymbol
 
 from npnsym.errors import InputError, brief
 from npnsym.inputs.forms import read_expression
-from npnsym.inputs.parser import indicator
+from npnsym.inputs.vocabulary import indicator
 from npnsym.joint.gaussian import Gaussian
+from npnsym.kinds import Number
 from npnsym.locking import exclusive
 
 _MOMENTS = stats.Expectation, stats.Probability, stats.Variance, stats.Covariance
 
 
 @exclusive
-def expect(expr: Any) -> sp.Expr:
+def expect(expr: Number) -> sp.Expr:
     """E of an expression in `Normal` and `MultivariateNormal` variables.
 
     An event gives its probability. Distinct random symbols are independent, as in `sympy.stats`.

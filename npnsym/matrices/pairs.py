@@ -1,5 +1,6 @@
 """Many pairs at once, in float64: a vector of lags, or a block of a kernel."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from npnsym.floats import formulas, pair_map
 from npnsym.floats.transforms import numeric_transform
 from npnsym.inputs.arguments import two
 from npnsym.inputs.matrices import Array, float_array
+from npnsym.kinds import Function, Numbers, SupportsArray
 from npnsym.locking import exclusive
 from npnsym.symbolic.closed_forms import tau
 from npnsym.symbols import mu_i, mu_j, sigma_ij
@@ -23,12 +25,12 @@ _QUANTITIES = "tau", "product_moment", "slope"
 @exclusive
 @np.errstate(all="ignore")
 def transform_pairs(
-    f: Any,
-    g: Any = None,
+    f: Function,
+    g: Function | None = None,
     *,
-    cov: Any,
-    var: Any = (1, 1),
-    mean: Any = None,
+    cov: Numbers,
+    var: Sequence[Numbers] | SupportsArray = (1, 1),
+    mean: Sequence[Numbers] | SupportsArray | None = None,
     quantity: str = "tau",
 ) -> Any:
     """A moment of f(X_i) and g(X_j) at each of the covariances `cov`.
@@ -65,6 +67,10 @@ def transform_pairs(
         result = _slopes(numeric_transform(f), numeric_transform(g), law)
     else:
         result = pair_map.moments(f, g, law, centred=quantity == "tau")
+    return _like(cov, result)
+
+
+def _like(cov: Any, result: Array) -> Any:
     if hasattr(cov, "iloc") and cov.shape == result.shape:
         return type(cov)(result, *cov.axes)
     return result if result.ndim else float(result)

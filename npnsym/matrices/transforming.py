@@ -12,6 +12,7 @@ from npnsym.floats.marginal import Marginal
 from npnsym.floats.validation import Checker, symmetrised
 from npnsym.inputs.matrices import Array, InputMatrix, float_means, read_matrix, spread
 from npnsym.inputs.quantity import Quantity
+from npnsym.kinds import Functions, Matrix, Number, Vector
 from npnsym.locking import exclusive
 from npnsym.matrices import definiteness, exact, in_floats
 
@@ -25,7 +26,12 @@ _TRANSFORMED = "The covariance of Y"
 
 @exclusive
 def transform_mean(
-    f: Any, cov: Any, *, mean: Any = None, dps: int | None = None, validate: bool = True
+    f: Functions,
+    cov: Matrix,
+    *,
+    mean: Number | Vector | None = None,
+    dps: int | None = None,
+    validate: bool = True,
 ) -> Any:
     """The mean vector of Y. The arguments are those of `transform_covariance`.
 
@@ -55,7 +61,12 @@ def _moments(quantity: Quantity, f: Any, given: InputMatrix, mean: Any, validate
 
 @exclusive
 def transform_covariance(
-    f: Any, cov: Any, *, mean: Any = None, dps: int | None = None, validate: bool = True
+    f: Functions,
+    cov: Matrix,
+    *,
+    mean: Number | Vector | None = None,
+    dps: int | None = None,
+    validate: bool = True,
 ) -> Any:
     """The covariance matrix of Y, where Y_i = f_i(X_i).
 
@@ -82,7 +93,12 @@ def transform_covariance(
 
 @exclusive
 def transform_product_moment(
-    f: Any, cov: Any, *, mean: Any = None, dps: int | None = None, validate: bool = True
+    f: Functions,
+    cov: Matrix,
+    *,
+    mean: Number | Vector | None = None,
+    dps: int | None = None,
+    validate: bool = True,
 ) -> Any:
     """The kernel matrix E[Y_i Y_j]. The arguments are those of `transform_covariance`.
 
@@ -94,7 +110,9 @@ def transform_product_moment(
 
 
 @exclusive
-def transform_precision(f: Any, precision: Any, *, mean: Any = None, dps: int | None = None) -> Any:
+def transform_precision(
+    f: Functions, precision: Matrix, *, mean: Number | Vector | None = None, dps: int | None = None
+) -> Any:
     """The precision matrix of Y, from that of X. A sparse one gives a dense array.
 
     >>> import sympy as sp

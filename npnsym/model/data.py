@@ -1,7 +1,6 @@
 """A table of samples, read as numbers in the order of each column's values. NaN is missing."""
 
 import numbers
-import sys
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -10,6 +9,7 @@ from scipy import special
 
 from npnsym.errors import InputError, brief
 from npnsym.inputs.matrices import Array
+from npnsym.kinds import Matrix, Vector
 
 
 class Data(NamedTuple):
@@ -92,7 +92,7 @@ def as_numbers(column: Any, name: str, category: Any = None) -> Array:
     return np.asarray(column, dtype=float)
 
 
-def normal_scores(data: Any) -> Any:
+def normal_scores(data: Matrix | Vector) -> Any:
     """Each column Gaussianised by its empirical distribution function, with ties averaged.
 
     Following Liu, Lafferty and Wasserman (2009), that function is held at least
@@ -112,7 +112,11 @@ def normal_scores(data: Any) -> Any:
     n = len(table.values)
     margin = 1 / (4 * n**0.25 * np.sqrt(np.pi * np.log(n)))
     shares = np.clip(rankdata(table.values, axis=0) / n, margin, 1 - margin)
-    result = special.ndtri(shares).reshape(np.shape(data))
-    if table.labels is not None:
-        return sys.modules["pandas"].DataFrame(result, data.index, table.labels)
-    return type(data)(result, data.index, name=data.name) if hasattr(data, "iloc") else result
+    return _like(data, special.ndtri(shares))
+
+
+def _like(data: Any, values: Array) -> Any:
+    values = values.reshape(np.shape(data))
+    if hasattr(data, "columns"):
+        return type(data)(values, data.index, data.columns)
+    return type(data)(values, data.index, name=data.name) if hasattr(data, "iloc") else values

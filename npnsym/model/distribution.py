@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import sympy as sp
@@ -22,6 +22,7 @@ from npnsym.inputs.matrices import (
 )
 from npnsym.inverse import matrices
 from npnsym.inverse.repair import with_unit_diagonal
+from npnsym.kinds import Functions, Keys, Matrix, Number, Numbers, Vector
 from npnsym.locking import exclusive
 from npnsym.matrices import in_floats, inversion
 from npnsym.matrices.definiteness import require_semidefinite
@@ -32,6 +33,9 @@ from npnsym.model.latent import Latent
 from npnsym.model.law import Bounds, Law
 from npnsym.model.links import read_link
 from npnsym.symbols import x
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _REACH = 12  # deviations over which f is followed at first, if it cannot be for ever
 
@@ -80,10 +84,10 @@ class Nonparanormal:
     def __init__(
         self,
         *,
-        latent_cov: Any,
-        latent_mean: Any = None,
-        transform: Any = None,
-        gaussianizer: Any = None,
+        latent_cov: Matrix,
+        latent_mean: Number | Vector | None = None,
+        transform: Functions | None = None,
+        gaussianizer: Functions | None = None,
     ) -> None:
         name, functions = _one_of(transform=transform, gaussianizer=gaussianizer)
         given = read_matrix(latent_cov, "latent_cov", None)
@@ -117,11 +121,11 @@ class Nonparanormal:
     @exclusive
     def from_marginals(
         cls,
-        distributions: Any,
+        distributions: Functions,
         *,
-        correlation: Any = None,
-        latent_correlation: Any = None,
-        latent_precision: Any = None,
+        correlation: Matrix | None = None,
+        latent_correlation: Matrix | None = None,
+        latent_precision: Matrix | None = None,
     ) -> Self:
         """Y with these SciPy marginals, and one of: its Pearson matrix, X's, or X's precision.
 
@@ -205,7 +209,11 @@ class Nonparanormal:
         return self._given.points(y)
 
     @exclusive
-    def rvs(self, size: Any, rng: Any = None) -> Any:
+    def rvs(
+        self,
+        size: int | Sequence[int],
+        rng: "int | np.random.Generator | np.random.SeedSequence | None" = None,
+    ) -> Any:
         """Samples, with the variables along the last axis. `rng` is a seed or a NumPy generator."""
         sizes = size if isinstance(size, tuple | list) else [size]
         shape = [read_integer(n, "size", 0, 10**10) for n in sizes]
@@ -243,7 +251,7 @@ class Nonparanormal:
 
     @exclusive
     @np.errstate(all="ignore")
-    def logpdf(self, y: Any) -> Any:
+    def logpdf(self, y: Numbers) -> Any:
         """At points whose last axis holds the variables. It is -inf outside the support.
 
         In a fitted model, a discrete value counts by its mass, and a missing one is integrated out.
@@ -255,13 +263,13 @@ class Nonparanormal:
 
     @exclusive
     @np.errstate(all="ignore")
-    def cdf(self, y: Any) -> Any:
+    def cdf(self, y: Numbers) -> Any:
         """The chance that every variable is at most its value in `y`."""
         points, shape = self._points(y)
         result = self._law.cdf(points)
         return result.reshape(shape) if shape else float(result[0])
 
-    def pdf(self, y: Any) -> Any:
+    def pdf(self, y: Numbers) -> Any:
         values = np.exp(self.logpdf(y))
         return values if np.ndim(values) else float(values)
 
@@ -271,7 +279,7 @@ class Nonparanormal:
         labels = None if self._given.labels is None else self._given.labels[rows]
         return object.__new__(type(self))._set(law, labels)
 
-    def marginal(self, indices: Any) -> Self:
+    def marginal(self, indices: Keys) -> Self:
         """The distribution of these variables, in this order."""
         rows = self._given.positions(indices)
         return self._of(rows, self._law.part(rows))
@@ -330,7 +338,7 @@ class Nonparanormal:
             raise InputError(f"{brief(min(shared))} is a parameter too. Give other symbols.")
         return formula.xreplace(dict(zip(own, named)))
 
-    def plot(self, ax: Any = None, variables: Any = None) -> Any:
+    def plot(self, ax: "Iterable[Axes] | None" = None, variables: Keys | None = None) -> Any:
         """Contours of two variables' density, the first one's marginal, and its gaussianizer.
 
         `ax` is three axes, or two for one variable. Returns the figure.

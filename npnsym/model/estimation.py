@@ -17,6 +17,7 @@ from npnsym.floats.hermite import density
 from npnsym.floats.tabulated import Staircase
 from npnsym.inputs.matrices import Array, InputMatrix
 from npnsym.inverse.repair import semidefinite_part, with_unit_diagonal
+from npnsym.kinds import Matrix, Vector
 from npnsym.locking import exclusive
 from npnsym.model.data import Data, read_data
 
@@ -213,7 +214,7 @@ def estimated(table: Data, method: str) -> Estimate:
 
 
 @exclusive
-def estimate_correlation(data: Any) -> Any:
+def estimate_correlation(data: Matrix | Vector) -> Any:
     """The correlation matrix of the Gaussian vector behind columns of any ordered kind.
 
     Each entry uses all of the rows in which both of its columns have a value.

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from npnsym.floats.validation import Checker
 from npnsym.inputs.forms import read_expression
 from npnsym.inputs.matrices import Array, InputMatrix
 from npnsym.inverse.repair import with_unit_diagonal
+from npnsym.kinds import Keys, Matrix, Number, Vector
 from npnsym.locking import exclusive
 from npnsym.matrices.definiteness import require_semidefinite
 from npnsym.model import lasso, selection
@@ -21,6 +22,9 @@ from npnsym.model.distribution import Nonparanormal, float_matrix
 from npnsym.model.empirical import fitted
 from npnsym.model.estimation import Estimate, definite, estimated
 from npnsym.verify.options import one_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 Edges = list[tuple[Any, Any]]
 
@@ -67,7 +71,7 @@ class LearnedGraph:
         ]
         return Nonparanormal(latent_cov=cov, transform=links)
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: "Axes | None" = None) -> Any:
         """Nodes on a circle, and edges coloured by partial correlation. Returns the axes."""
         names = _names(self._data)
         pairs = [(names.index(a), names.index(b)) for a, b in self.edges]
@@ -105,13 +109,13 @@ def _read_correlation(matrix: Any, n: Any) -> tuple[Data, Estimate]:
 
 @exclusive
 def learn_graph(
-    data: Any,
+    data: Matrix | Vector,
     *,
-    n: Any = None,
-    discrete: Any = None,
+    n: Number | None = None,
+    discrete: Keys | None = None,
     method: str = "scores",
-    alpha: Any = None,
-    tolerance: Any = 0,
+    alpha: Number | None = None,
+    tolerance: Number = 0,
 ) -> LearnedGraph:
     """The conditional-independence graph of the columns of `data`, by the graphical lasso.
 

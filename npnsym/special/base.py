@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NoReturn
 
 import mpmath
 import sympy as sp
 from flint import arb
+from sympy.printing.codeprinter import PrintMethodNotImplementedError
 
 from npnsym.analysis.balls import constant
 from npnsym.analysis.precision import Undefined, good_bits, to_mpf
@@ -15,6 +16,12 @@ from npnsym.inputs.forms import read_expression
 from npnsym.locking import exclusive
 
 _MOST_BITS = 200_000
+
+
+def refuse_code(expr: sp.Expr, printer: Any) -> NoReturn:
+    raise PrintMethodNotImplementedError(
+        f"{type(printer).__name__} has no way to write {type(expr).__name__}. Use npnsym.lambdify."
+    )
 
 
 class Special(sp.Function):
@@ -47,7 +54,39 @@ class Special(sp.Function):
         """For `sympy.lambdify`. `npnsym.lambdify` is much faster."""
         return at_numbers(cls, arguments)
 
+    def _eval_nseries(self, x: sp.Symbol, n: int, logx: Any, cdir: int = 0) -> sp.Expr:
+        """At the edge of its domain, Taylor's series does not hold."""
+        limits = [part.limit(x, 0) for part in (self._margin, *self.args)]
+        if limits[0].is_positive is not False and not sp.Tuple(*limits).has(sp.oo, -sp.oo, sp.zoo):
+            return super()._eval_nseries(x, n, logx, cdir)
+        if (plain := self.doit(deep=False).rewrite(sp.erfc)).func is self.func:
+            raise sp.PoleError(f"{type(self).__name__} has no series at the edge of its domain.")
+        return plain.nseries(x, n=n, logx=logx, cdir=cdir)
+
+    def _in_sympy(self) -> sp.Expr | None:
+        """The same in SymPy's own functions, for other languages. None where it has none."""
+        return None
+
+    def _code(self, printer: Any) -> str:
+        if (plain := self._in_sympy()) is None:
+            refuse_code(self, printer)
+        return f"({printer._print(plain)})"
+
+    _ccode = _cxxcode = _fcode = _javascript = _julia = _octave = _rust_code = _code
+    _rcode = _mcode = _maple = _code
+
+    def _pythoncode(self, printer: Any) -> str:
+        """`sympy.lambdify` allows our own name, and supplies `_imp_` for it."""
+        if not printer._settings.get("allow_unknown_functions"):
+            return self._code(printer)
+        return f"{type(self).__name__}({', '.join(map(printer._print, self.args))})"
+
+    def _numpycode(self, printer: Any) -> str:
+        return self._pythoncode(printer)
+
     def _mpmathcode(self, printer: Any) -> str:
+        if not printer._settings.get("allow_unknown_functions"):
+            return self._code(printer)
         return f"{type(self).__name__}({', '.join(as_mpmath_code(printer, self.args))})"
 
 

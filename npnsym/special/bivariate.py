@@ -68,6 +68,10 @@ class BivariateNormalCDF(Special):
         h, k, r = map(printer._print, self.args)
         return called(r"\Phi_2", [h, f"{k}; {r}"], exp)
 
+    def _mcode(self, printer: Any) -> str:
+        h, k, r = map(printer._print, self.args)
+        return f"CDF[BinormalDistribution[{r}], {{{h}, {k}}}]"
+
     def _pretty(self, printer: Any) -> Any:
         return printer._helper_print_function(self.func, self.args, func_name="Phi2")
 

@@ -56,4 +56,5 @@ class GramRoot(Special):
         return text if plain.is_Pow and plain.exp == sp.S.Half else f"({text})"
 
     _pretty = lambda self, printer: printer._print(self.doit(deep=False))  # noqa: E731
-    _numpycode = _pythoncode = _mpmathcode = _ccode = _sympystr
+    _in_sympy = doit
+    _pythoncode = _mpmathcode = Special._code

@@ -128,6 +128,11 @@ class MultivariateNormalCDF(Special):
     def fdiff(self, argindex: int = 1) -> sp.Expr:
         return _slope_in(self.args, argindex - 1)
 
+    def _mcode(self, printer: Any) -> str:
+        limits, rows = _unpacked(self.args)
+        means, matrix, point = map(printer._print, ([sp.S.Zero] * len(limits), rows, limits))
+        return f"CDF[MultinormalDistribution[{means}, {matrix}], {point}]"
+
     def as_real_imag(self, deep: bool = True, **_: Any) -> tuple[sp.Expr, sp.Expr]:
         parts, size = [a.as_real_imag() for a in self.args], isqrt(2 * len(self.args))
         return orthant_parts(parts[:size], parts[size:])

@@ -8,6 +8,7 @@ from typing import Any
 
 import sympy as sp
 from flint import acb, arb
+from sympy.printing.numpy import NumPyPrinter
 
 from npnsym.analysis.balls import constant
 from npnsym.analysis.precision import ZERO, Undefined
@@ -21,6 +22,11 @@ _FAR = 4  # deviations
 def density(u: sp.Expr, v: sp.Expr) -> sp.Expr:
     """The density at u of a normal variable with mean 0 and variance v."""
     return sp.exp(-(u**2) / (2 * v)) / (sp.sqrt(2 * sp.pi) * sp.sqrt(v))
+
+
+def per_deviation(u: sp.Expr, v: sp.Expr) -> sp.Expr:
+    """u / sqrt(v) for other languages, where a conditional variance may round to 0 or below."""
+    return u / sp.sqrt(v if v.is_positive else sp.Abs(v, evaluate=False) + sp.Float(1e-300))
 
 
 def is_zero(expr: sp.Expr) -> bool:
@@ -37,7 +43,16 @@ def is_far_right(u: sp.Expr, v: sp.Expr = sp.S.One) -> bool:
     return False
 
 
-class NormalCDF(Special):
+class _OfOneNormal(Special):
+    def _eval_nseries(self, x: sp.Symbol, n: int, logx: Any, cdir: int = 0) -> sp.Expr:
+        """Away from its threshold, it reaches its value at no variance faster than any power."""
+        u, v = (argument.limit(x, 0) for argument in self.args)
+        if v.is_zero and u.is_nonzero:
+            return self.func(u, v) + sp.Order(x**n, x)
+        return super()._eval_nseries(x, n, logx, cdir)
+
+
+class NormalCDF(_OfOneNormal):
     r"""``NormalCDF(u, v)`` is :math:`\Phi(u/\sqrt{v})`; at v = 0 it is the unit step.
 
     >>> NormalCDF(-8).evalf(10)
@@ -73,6 +88,18 @@ class NormalCDF(Special):
     def _eval_rewrite_as_erf(self, u: sp.Expr, v: sp.Expr, **_: Any) -> sp.Expr:
         return (1 + sp.erf(u / sp.sqrt(2 * v))) / 2
 
+    def _in_sympy(self) -> sp.Expr:
+        return sp.erfc(-per_deviation(*self.args) / sp.sqrt(2), evaluate=False) / 2
+
+    def _rcode(self, printer: Any) -> str:
+        return f"pnorm({printer._print(per_deviation(*self.args))})"
+
+    def _pythoncode(self, printer: Any) -> str:
+        if not isinstance(printer, NumPyPrinter):
+            return self._code(printer)
+        ndtr = printer._module_format("scipy.special.ndtr")
+        return f"{ndtr}({printer._print(per_deviation(*self.args))})"
+
     def as_real_imag(self, deep: bool = True, **_: Any) -> tuple[sp.Expr, sp.Expr]:
         from npnsym.special.parts import ImNormalCDF, ReNormalCDF
 
@@ -86,7 +113,7 @@ class NormalCDF(Special):
         return called(r"\Phi", [standardised(printer, *self.args)], exp)
 
 
-class NormalSpread(Special):
+class NormalSpread(_OfOneNormal):
     r"""``NormalSpread(u, v)`` is :math:`\sqrt{v}\,\varphi(u/\sqrt{v})`; at v = 0 it is 0."""
 
     nargs = 2
@@ -103,6 +130,14 @@ class NormalSpread(Special):
 
     def _eval_rewrite_as_exp(self, u: sp.Expr, v: sp.Expr, **_: Any) -> sp.Expr:
         return v * density(u, v)
+
+    _eval_rewrite_as_erfc = _eval_rewrite_as_exp
+
+    def _in_sympy(self) -> sp.Expr:
+        u, v = self.args
+        return sp.sqrt(sp.Abs(v, evaluate=False)) * density(per_deviation(u, v), sp.S.One)
+
+    _pythoncode = Special._code
 
     def _ball(self, u: arb, v: arb) -> arb:
         if v.contains(0):

@@ -9,10 +9,10 @@ import sympy as sp
 from flint import acb, arb
 
 from npnsym.analysis.balls import sign_of
-from npnsym.special.base import Special, called, standardised
+from npnsym.special.base import Special, called, refuse_code, standardised
 from npnsym.special.bivariate import BivariateNormalCDF, slopes
 from npnsym.special.enclosures import bivariate, cdf, deviation
-from npnsym.special.normal import NormalCDF, density, is_zero
+from npnsym.special.normal import NormalCDF, density, is_zero, per_deviation
 
 _REAL = sp.symbols("a:e", cls=sp.Dummy, real=True)
 _POSITIVE = sp.Dummy("v", positive=True)
@@ -47,6 +47,17 @@ class _NormalPart(Special):
         z = u + sp.I * w
         slope = (1, sp.I, -z / (2 * _POSITIVE))[argindex - 1] * density(z, _POSITIVE)
         return slope.as_real_imag()[self.part].xreplace(dict(zip((u, w, _POSITIVE), self.args)))
+
+    def _in_sympy(self) -> sp.Expr:
+        u, w, v = self.args
+        whole = sp.erfc(-per_deviation(u + sp.I * w, v) / sp.sqrt(2), evaluate=False)
+        return (sp.im if self.part else sp.re)(whole, evaluate=False) / 2
+
+    _ccode = _cxxcode = _fcode = _javascript = _rust_code = _rcode = refuse_code  # no complex erfc
+
+    def _mcode(self, printer: Any) -> str:
+        whole = self._in_sympy().args[1].args[0]
+        return f"({'Im' if self.part else 'Re'}[{printer._print(whole)}]/2)"
 
     def _ball(self, u: arb, w: arb, v: arb) -> arb:
         value = cdf(acb(u, w) / deviation(v))

@@ -16,6 +16,8 @@ class TinyQuotient(Special):
     def doit(self, **_: Any) -> sp.Expr:
         return self.args[0] / self.args[1]
 
+    _in_sympy = doit
+
     def _ball(self, above: arb, below: arb) -> arb:
         return above / below
 

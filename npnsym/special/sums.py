@@ -5,6 +5,7 @@ from typing import Any
 import sympy as sp
 
 from npnsym.inputs import limits
+from npnsym.special.base import refuse_code
 
 
 class FiniteSum(sp.Sum):
@@ -29,6 +30,14 @@ class FiniteSum(sp.Sum):
 
     def _sympystr(self, printer: Any) -> str:
         return str(printer._print_Sum(self))
+
+    def _pythoncode(self, printer: Any) -> str:
+        """Python's factorial takes no float, and a term that is 0 may have that of a half."""
+        term = self.function.replace(sp.factorial, lambda n: sp.gamma(n + 1))
+        return str(printer._print_Sum(sp.Sum(term, *self.limits)))
+
+    _numpycode = _pythoncode
+    _ccode = _cxxcode = _fcode = _javascript = _julia = _octave = _rcode = _rust_code = refuse_code
 
 
 def fresh_index(letter: str, *exprs: sp.Basic) -> sp.Symbol:

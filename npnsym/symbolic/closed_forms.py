@@ -11,21 +11,34 @@ from npnsym.inputs import limits
 from npnsym.inputs.forms import read_expression, read_integer
 from npnsym.inputs.laws import Normal
 from npnsym.inputs.quantity import Quantity
+from npnsym.kinds import Function, Matrix, Number, Vector
 from npnsym.locking import exclusive
 from npnsym.symbolic import moments
 from npnsym.symbolic.engine import series
 from npnsym.symbolic.goals import Rule, guarded
 from npnsym.symbolic.moments import closed_form, formula
+from npnsym.symbolic.origins import Origin, remember
 
 _HALF_VARIANCE = sp.Dummy("x", positive=True)
 
 
 def _solved(quantity: Quantity, problem: Problem) -> sp.Expr:
-    return problem.restore(closed_form(quantity, problem))
+    result = problem.restore(closed_form(quantity, problem))
+    return (
+        remember(result, Origin(problem, quantity is Quantity.TAU))
+        if quantity.is_of_pair
+        else result
+    )
 
 
 @exclusive
-def tau(f: Any, g: Any = None, *, cov: Any = None, mean: Any = None) -> sp.Expr:
+def tau(
+    f: Function,
+    g: Function | None = None,
+    *,
+    cov: Matrix | None = None,
+    mean: Number | Vector | None = None,
+) -> sp.Expr:
     r"""The covariance of :math:`f(X_i)` and :math:`g(X_j)`.
 
     Parameters
@@ -48,7 +61,13 @@ def tau(f: Any, g: Any = None, *, cov: Any = None, mean: Any = None) -> sp.Expr:
 
 
 @exclusive
-def product_moment(f: Any, g: Any = None, *, cov: Any = None, mean: Any = None) -> sp.Expr:
+def product_moment(
+    f: Function,
+    g: Function | None = None,
+    *,
+    cov: Matrix | None = None,
+    mean: Number | Vector | None = None,
+) -> sp.Expr:
     r""":math:`E[f(X_i) g(X_j)]`, the kernel of a wide network. The arguments are those of `tau`.
 
     >>> product_moment("cos(x)")
@@ -58,7 +77,7 @@ def product_moment(f: Any, g: Any = None, *, cov: Any = None, mean: Any = None) 
 
 
 @exclusive
-def expectation(f: Any, *, var: Any = None, mean: Any = 0) -> sp.Expr:
+def expectation(f: Function, *, var: Number | None = None, mean: Number = 0) -> sp.Expr:
     """The mean of f(X), for X of that variance (by default sigma_ii) and mean.
 
     >>> expectation("sin(x)", var=9, mean=2)
@@ -68,7 +87,7 @@ def expectation(f: Any, *, var: Any = None, mean: Any = 0) -> sp.Expr:
 
 
 @exclusive
-def variance(f: Any, *, var: Any = None, mean: Any = 0) -> sp.Expr:
+def variance(f: Function, *, var: Number | None = None, mean: Number = 0) -> sp.Expr:
     """The variance of f(X), which is tau_ii.
 
     >>> variance("x^2", var=1, mean=100)
@@ -78,7 +97,9 @@ def variance(f: Any, *, var: Any = None, mean: Any = 0) -> sp.Expr:
 
 
 @exclusive
-def expected_derivative(f: Any, k: Any = 1, *, var: Any = None, mean: Any = 0) -> sp.Expr:
+def expected_derivative(
+    f: Function, k: Number = 1, *, var: Number | None = None, mean: Number = 0
+) -> sp.Expr:
     """The mean of the k-th derivative of f, jumps included. At k = 1 it is Bussgang's gain.
 
     >>> expected_derivative("clip(x, -1, 1)")
@@ -91,7 +112,7 @@ def expected_derivative(f: Any, k: Any = 1, *, var: Any = None, mean: Any = 0) -
 
 
 @exclusive
-def kappa(f: Any) -> sp.Expr:
+def kappa(f: Function) -> sp.Expr:
     """The variance of f(Z), for a standard normal Z.
 
     >>> kappa("sin(x)")
@@ -101,7 +122,7 @@ def kappa(f: Any) -> sp.Expr:
 
 
 @exclusive
-def lam(f: Any, g: Any = None) -> sp.Expr:
+def lam(f: Function, g: Function | None = None) -> sp.Expr:
     """E f'(Z) E g'(Z), for a standard normal Z. Derivatives include jumps.
 
     >>> lam("sign(x)")
@@ -120,7 +141,7 @@ def in_x(value: sp.Expr) -> sp.Expr:
 
 
 @exclusive
-def F(f: Any, *, k: Any) -> sp.Expr:
+def F(f: Function, *, k: Number) -> sp.Expr:
     """F_k(x) = E f^(k)(N(0, 2x)), in `ns.x`. k may be a symbol.
 
     >>> F("x^3", k=1)
@@ -133,7 +154,7 @@ def F(f: Any, *, k: Any) -> sp.Expr:
 
 
 @exclusive
-def G(f: Any, g: Any = None, *, k: Any) -> sp.Expr:
+def G(f: Function, g: Function | None = None, *, k: Number) -> sp.Expr:
     """G_kij(x) = F_k(sigma_ii x) F_k(sigma_jj x), the first for f and the second for g.
 
     >>> G("x^3", k=1)
@@ -145,7 +166,14 @@ def G(f: Any, g: Any = None, *, k: Any) -> sp.Expr:
 
 
 @exclusive
-def tau_series(f: Any, g: Any = None, *, order: int, cov: Any = None, mean: Any = None) -> sp.Expr:
+def tau_series(
+    f: Function,
+    g: Function | None = None,
+    *,
+    order: int,
+    cov: Matrix | None = None,
+    mean: Number | Vector | None = None,
+) -> sp.Expr:
     """tau as a series in the covariance, up to and including the power `order`.
 
     f may be an undefined `sympy.Function`.
@@ -160,7 +188,9 @@ def tau_series(f: Any, g: Any = None, *, order: int, cov: Any = None, mean: Any 
 
 
 @exclusive
-def gaussian_moment(p: Any, q: Any, *, cov: Any = None, mean: Any = None) -> sp.Expr:
+def gaussian_moment(
+    p: Number, q: Number, *, cov: Matrix | None = None, mean: Number | Vector | None = None
+) -> sp.Expr:
     """E[X_i^p X_j^q]. A symbol in a power stands for a whole number, 0 or more.
 
     >>> gaussian_moment(2, 2)

@@ -10,7 +10,7 @@ from npnsym.analysis.joint import dependent_variables
 from npnsym.analysis.transform import as_plain_function
 from npnsym.errors import InputError, WorkLimit, brief
 from npnsym.inputs.laws import MultiNormal
-from npnsym.inputs.parser import indicator
+from npnsym.inputs.vocabulary import indicator
 from npnsym.special.quotient import TinyQuotient
 from npnsym.symbolic.algebra.writing import size
 from npnsym.symbolic.engine import expect

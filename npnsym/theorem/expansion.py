@@ -17,6 +17,7 @@ from npnsym.inputs import limits
 from npnsym.inputs.forms import read_integer
 from npnsym.inputs.laws import STANDARD
 from npnsym.inputs.matrices import Array, InputMatrix, once_each, read_matrix, spread
+from npnsym.kinds import Functions, Matrix
 from npnsym.locking import exclusive
 from npnsym.matrices.exact import exact_entries
 from npnsym.symbolic import moments
@@ -130,7 +131,7 @@ def exactly_predicted(problems: list[Problem], precision: Array, order: int) -> 
 
 
 @exclusive
-def precision_expansion(f: Any, precision: Any, *, order: int) -> sp.Matrix:
+def precision_expansion(f: Functions, precision: Matrix, *, order: int) -> sp.Matrix:
     """The transformed precision, up to that power of B = precision - I, as a SymPy matrix.
 
     >>> import npnsym as ns

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from math import ceil, inf
-from typing import Any
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from npnsym.analysis.problem import Problem
 from npnsym.inputs import limits
 from npnsym.inputs.forms import read_integer
 from npnsym.inputs.matrices import Array, InputMatrix, read_matrix
+from npnsym.kinds import Functions, Matrix
 from npnsym.locking import exclusive
 from npnsym.matrices.transforming import four_matrices
 from npnsym.precise.context import working
@@ -23,7 +23,7 @@ _HIGHEST_RANK = 6
 
 @exclusive
 def structure(
-    f: Any, precision: Any, *, order: int | None = None, dps: int | None = None
+    f: Functions, precision: Matrix, *, order: int | None = None, dps: int | None = None
 ) -> Structure:
     """What f does to a Gaussian graph: the four matrices, the prediction, and its errors.
 

@@ -1,9 +1,9 @@
 """What `structure` returns, and how it shows itself."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from textwrap import wrap
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import sympy as sp
@@ -13,6 +13,9 @@ from npnsym.display.names import text
 from npnsym.display.printer import latex, number
 from npnsym.errors import InputError, brief
 from npnsym.theorem.bounds import MEANINGS
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _LARGEST_SHOWN = 10
 _PANELS = {
@@ -117,12 +120,14 @@ class Structure:
     def _repr_latex_(self) -> str:
         return self.latex()
 
-    def plot(self, ax: Any = None) -> Any:
-        """The four matrices in grey, on four axes `ax` if given. Returns the figure."""
+    def plot(self, ax: "Iterable[Axes] | None" = None) -> Any:
+        """The four matrices off the diagonal, on four axes `ax` if given. Returns the figure."""
         if not self.errors:
             raise InputError("The matrices hold symbols, so they cannot be drawn. Give numbers.")
         labels = list(self.precision.columns) if hasattr(self.precision, "columns") else None
         panels = {title: abs(self._floats(name)) for name, (_, title) in _PANELS.items()}
+        for panel in panels.values():  # it would hide the edges, which are far smaller
+            np.fill_diagonal(panel, np.nan)
         return plots.matrices(panels, labels, ax)
 
 

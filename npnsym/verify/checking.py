@@ -23,6 +23,7 @@ from npnsym.digits.routes import by_closed_form
 from npnsym.errors import DivergenceError, InputError, PrecisionError
 from npnsym.inputs.forms import read_expression
 from npnsym.inputs.quantity import Quantity
+from npnsym.kinds import Function, Matrix, Number, Vector
 from npnsym.locking import exclusive
 from npnsym.precise.backend import compute
 from npnsym.precise.joint import joint_mean
@@ -44,13 +45,13 @@ _SERIES_SHARE = 0.004  # of the work budget, for a series that quadrature can re
 
 @exclusive
 def check(
-    f: Any,
-    g: Any = None,
+    f: Function,
+    g: Function | None = None,
     *,
     quantity: str | None = None,
-    formula: Any = None,
-    cov: Any = None,
-    mean: Any = None,
+    formula: Number | None = None,
+    cov: Matrix | Number | None = None,
+    mean: Number | Vector | None = None,
     dps: int = 50,
     method: str = "auto",
     order: int | None = None,

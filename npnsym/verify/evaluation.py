@@ -8,6 +8,7 @@ from mpmath import libmp
 from npnsym.analysis.precision import from_mpf, to_float, to_mpf
 from npnsym.digits.routes import solve
 from npnsym.display.printer import number
+from npnsym.kinds import Function, Matrix, Number, Vector
 from npnsym.locking import exclusive
 from npnsym.verify.options import read_options, read_problem, read_quantity
 
@@ -43,12 +44,12 @@ class Estimate:
 
 @exclusive
 def evaluate(
-    f: Any,
-    g: Any = None,
+    f: Function,
+    g: Function | None = None,
     *,
     quantity: str = "tau",
-    cov: Any = None,
-    mean: Any = None,
+    cov: Matrix | Number | None = None,
+    mean: Number | Vector | None = None,
     dps: int = 30,
     method: str = "auto",
     order: int | None = None,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 from math import floor, log10
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import mpmath
 import sympy as sp
@@ -20,6 +20,9 @@ from npnsym.display.printer import latex, number
 from npnsym.errors import brief
 from npnsym.symbolic.algebra.writing import size
 from npnsym.verify.points import Point
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _TEX = {
     "tau": r"\tau_{ij}",
@@ -234,7 +237,7 @@ class Check:
     def _repr_latex_(self) -> str:
         return self.latex()
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: "Axes | None" = None) -> Any:
         """The digits in agreement as each series grows. Returns the axes."""
         curves = []
         for trial in self.trials:

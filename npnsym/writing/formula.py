@@ -10,6 +10,7 @@ from npnsym.display import layout, printer
 from npnsym.display.layout import Chain
 from npnsym.display.width import width
 from npnsym.inputs.forms import read_expression
+from npnsym.kinds import Matrix, Number
 from npnsym.locking import exclusive
 from npnsym.special.names import SPECIAL
 from npnsym.writing import staircases
@@ -25,7 +26,7 @@ class Latex(str):
 
 
 @exclusive
-def latex(expr: Any) -> Latex:
+def latex(expr: Number | Matrix) -> Latex:
     r"""LaTeX for math mode, with abbreviations and their "where" list. A notebook typesets it.
 
     >>> import npnsym as ns

@@ -16,14 +16,15 @@ from npnsym.analysis.transform import Transform, transform_of
 from npnsym.errors import InputError, brief
 from npnsym.inputs.forms import is_abstract, read_expression
 from npnsym.inputs.laws import NormalPair
-from npnsym.special.base import as_float, as_mpmath_code, at_numbers
+from npnsym.kinds import Matrix, Number
+from npnsym.special.base import as_float, as_mpmath_code, at_numbers, refuse_code
 from npnsym.symbols import x
 
 # The index is fixed so that a pickled moment equals one made in another process.
 BOUND = sp.Dummy("X", dummy_index=-20_220_706, real=True)
 
 
-def is_closed_form(expr: Any) -> bool:
+def is_closed_form(expr: Number | Matrix) -> bool:
     """False where an unevaluated moment, sum or integral remains.
 
     >>> import npnsym as ns
@@ -98,6 +99,8 @@ class Moment(sp.Expr):
 
     def _code(self, printer: Any, arguments: Sequence[str]) -> str:
         """For `sympy.lambdify`, whose source can hold a number but not a moment."""
+        if not printer._settings.get("allow_unknown_functions"):
+            refuse_code(self, printer)
         call = printer._module_format(f"{__name__}.{moment_at.__name__}")
         return f"{call}({_PRINTED.setdefault(self, len(_PRINTED))}, {', '.join(arguments)})"
 
@@ -105,14 +108,16 @@ class Moment(sp.Expr):
         return self._code(printer, [*map(printer._print, (*_ordered(self), 0))])
 
     _numpycode = _pythoncode
+    _mcode = _maple = refuse_code
 
     def _mpmathcode(self, printer: Any) -> str:
         return self._code(printer, as_mpmath_code(printer, (*_ordered(self), sp.S.Zero)))
 
     def _eval_nseries(self, symbol: sp.Symbol, n: int, logx: Any, cdir: int = 0) -> sp.Expr:
-        terms = (
-            self.diff(symbol, k).subs(symbol, 0) * symbol**k / sp.factorial(k) for k in range(n)
-        )
+        if self.subs(symbol, 0).has(sp.zoo, sp.nan):
+            raise sp.PoleError("An unevaluated moment has no series at infinity.")
+        slopes = (self.diff(symbol, k).subs(symbol, 0).doit() for k in range(n))
+        terms = (slope * symbol**k / sp.factorial(k) for k, slope in enumerate(slopes))
         return sp.Add(*terms, sp.Order(symbol**n, symbol))
 
     def _latex(self, printer: Any) -> str:
@@ -164,7 +169,8 @@ class Slope(Moment):
 
     @classmethod
     def of(cls, moment: Moment, symbol: sp.Symbol) -> "Slope":
-        dummy = sp.Dummy(symbol.name, **symbol.assumptions0)
+        index = -20_220_800 - len(moment.atoms(Slope))  # fixed, as that of BOUND is
+        dummy = sp.Dummy(symbol.name, dummy_index=index, **symbol.assumptions0)
         return cls(moment.xreplace({symbol: dummy}), dummy, sp.S.One, symbol)
 
     @property
@@ -203,4 +209,8 @@ class Slope(Moment):
     def _latex(self, printer: Any) -> str:
         return str(printer._print(self._shown()))
 
-    _sympystr = _latex
+    def _sympystr(self, printer: Any) -> str:
+        moment, dummy, n, point = self.args
+        name = sp.Symbol(dummy.name, **dummy.assumptions0)
+        parts = map(printer._print, (moment.xreplace({dummy: name}), name, n, name, point))
+        return "Subs(Derivative({}, ({}, {})), {}, {})".format(*parts)

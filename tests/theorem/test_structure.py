@@ -151,3 +151,10 @@ def test_the_plot_and_the_latex_keep_labels_as_text():
     figure.canvas.draw()
     assert len(figure.axes) == 8 and figure.axes[0].get_xticklabels()[0].get_text() == labels[0]
     assert r"\bad" not in result.latex() and "not odd" in result.latex() + str(result)
+
+
+def test_a_plot_shows_the_edges_and_not_the_diagonal():
+    report = ns.structure("sin(x)", ns.graphs.chain(4, 0.05))
+    images = [image for axes in report.plot().axes for image in axes.images]
+    assert len(images) == 4
+    assert all(image.norm(image.get_array()[1, 2]) > 0.9 for image in images)

@@ -1,7 +1,6 @@
 import json
 import pickle
 from itertools import combinations
-from pathlib import Path
 
 import cases
 import mpmath
@@ -9,17 +8,16 @@ import numpy as np
 import pandas as pd
 import pytest
 import sympy as sp
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from scipy import stats
-from support import HALF, assert_digits, normal_mean
+from support import DATA, HALF, assert_digits, normal_mean
 from sympy import stats as symbolic
 from sympy.stats import Expectation, Normal, Probability, Variance
 
 import npnsym as ns
 from npnsym.symbolic.rules import stein
 
-CASES = json.loads((Path(__file__).parent / "data/joint.json").read_text())
+CASES = json.loads((DATA / "joint.json").read_text())
 COV, MEAN = CASES[-1]["cov"], CASES[-1]["mean"]
 R = sp.Rational
 randoms = st.randoms(use_true_random=True)

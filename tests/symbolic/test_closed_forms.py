@@ -4,8 +4,7 @@ import cases
 import mpmath
 import pytest
 import sympy as sp
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from support import (
     HALF,
     MEANS,

@@ -4,8 +4,7 @@ import random
 
 import pytest
 import sympy as sp
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from support import PUBLISHED, SIGMAS, row_id
 
 import npnsym as ns

@@ -7,8 +7,7 @@ import oracle
 import pytest
 import sympy as sp
 from flint import acb, arb, ctx
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from support import HALF, assert_digits, normal_mean
 
 import npnsym as ns

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sympy as sp
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from scipy import sparse
 from support import ROWS, assert_digits, row_id, substitution
 

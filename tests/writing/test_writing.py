@@ -6,8 +6,7 @@ import re
 import cases
 import pytest
 import sympy as sp
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from support import MEANS, SIGMAS
 
 import npnsym as ns

@@ -6,8 +6,7 @@ from fractions import Fraction
 import cases
 import mpmath
 import pytest
-from hypothesis import assume, given
-from hypothesis import strategies as st
+from hypothesis import assume, given, strategies as st
 from support import HALF, ROWS, assert_digits, law, normal_mean, row_id
 
 import npnsym as ns
