@@ -27,7 +27,7 @@ _NEAR_ONE = 0.99  # past which a formula is evaluated with care from the start
 _LAST_RESORT = 5e-11
 _BLOCK = 1 << 16  # values in one step, so that they stay in the cache
 _ENTRIES_PER_VARIABLE = 3  # past which precise coefficients are cheaper than precise entries
-_FEW_ENTRIES, _MANY_ENTRIES = 30, 1000
+_FEW_ENTRIES, _MANY_ENTRIES, _COUNTLESS = 30, 1000, 500_000
 _OF_NODES = Tolerance(1e-13, np.inf)
 
 
@@ -69,10 +69,9 @@ class _Entries:
             self._by_short_formula,
             self._by_quick_series,
             self._plain,
-            partial(self._by_interpolation, if_narrow=True),
+            self._by_interpolation_if_narrow,
             self._by_formulas,
-            partial(self._by_long_series, ORDERS[2]),
-            self._by_interpolation,
+            *self._in_order_of_cost(),
             partial(self._by_quadrature, of_splines=True),
             partial(self._by_long_series, ORDERS[3], if_sure=True),
             self._by_longest_series_if_many,
@@ -90,6 +89,11 @@ class _Entries:
                 route()
         self._values[self._open] = np.nan
         return self._values
+
+    def _in_order_of_cost(self) -> list[Callable[[], object]]:
+        """A fit has a large fixed cost, and then a smaller one for each entry."""
+        routes = [partial(self._by_long_series, ORDERS[2]), self._by_interpolation]
+        return routes[::-1] if len(self._open) > _COUNTLESS else routes
 
     def _pairs(self, rows: Array) -> Pairs:
         i, j, var = self._i[rows], self._j[rows], self._variables.var
@@ -129,10 +133,21 @@ class _Entries:
             self._sharpen(order, self._by_series(order, self._open))
 
     def _by_formulas(self) -> None:
-        if self._sine is None:
+        if self._sine is None and not self._formulas_cancel():
             self._by_formula(self._open & (abs(self._rho) < _NEAR_ONE))
             self._by_formula(self._open, careful=True)
             self._by_formula(self._open, careful=True, spread=True)
+
+    def _formulas_cancel(self) -> bool:
+        """Whether they fail at nearly all of a sample, of entries so many that a fit can serve."""
+        rows = np.flatnonzero(self._open)
+        if len(rows) < _COUNTLESS or not families.may_pay(self._variables, len(rows)):
+            return False
+        sample = np.zeros(len(self._open), dtype=bool)
+        sample[np.random.default_rng(0).choice(rows, _MANY_ENTRIES)] = True
+        self._by_formula(sample, careful=True)
+        self._by_formula(sample & self._open, careful=True, spread=True)
+        return bool(self._open[sample].mean() > 0.9)
 
     def _precisely_if_few(self) -> None:
         """A long table of coefficients costs as much as some dozens of entries."""
@@ -155,16 +170,21 @@ class _Entries:
             good = self._accept(rows, values, errors, deviation[pairs.i] * deviation[pairs.j])
             self._values[rows[good]] = values[good]
 
-    def _by_interpolation(self, if_narrow: bool = False) -> None:
+    def _by_interpolation_if_narrow(self) -> None:
+        variables = self._variables
+        f, *others = variables.transforms
+        if (
+            families.may_pay(variables, np.count_nonzero(self._open))
+            and families.are_narrow(variables)
+            and (others or not formulas.is_elementary(f, variables.shifted))
+        ):
+            self._by_interpolation()
+
+    def _by_interpolation(self) -> None:
         variables, rows = self._variables, np.flatnonzero(self._open)
         if self._sine is not None or not families.may_pay(variables, len(rows)):
             return
-        (f, *others), deviation = variables.transforms, variables.deviation
-        if if_narrow and (
-            not families.are_narrow(variables)
-            or (not others and formulas.is_elementary(f, variables.shifted))
-        ):
-            return
+        deviation = variables.deviation
         pairs = self._pairs(rows)
         values, errors = families.interpolated(variables, pairs, _correlations, _OF_NODES)
         good = self._accept(rows, values, errors, 1.0)

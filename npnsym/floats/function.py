@@ -24,6 +24,7 @@ from npnsym.symbols import x
 
 _BITS = 56
 _UNDERFLOW = -1075  # in bits
+_TAIL_LOSS = 2.0**-50  # for each factor of e by which a value is small
 _NODES = 22  # of a fit
 _ELLIPSE = 8
 _MOST_FIT_BITS = 4096
@@ -41,6 +42,10 @@ def values_of(expr: sp.Expr, points: Array, tolerance: float = 1e-12, floor: Any
         return values
     with np.errstate(all="ignore"):
         doubtful = ~(bound < tolerance * (abs(values) + floor) + bounded.NEGLIGIBLE)
+        # Far down a tail, the rounding of the point itself costs as much.
+        sizes = abs(values[doubtful])
+        excused = sizes * (tolerance + _TAIL_LOSS * -np.log(sizes))
+        doubtful[doubtful] = ~(np.broadcast_to(bound, points.shape)[doubtful] < excused)
     if doubtful.any():
         doubtful &= np.isfinite(points)
         distinct, places = np.unique(points[doubtful], return_inverse=True)

@@ -17,7 +17,7 @@ from npnsym.inputs.matrices import Array
 _MOST_NODES = 24  # along one axis
 _ANCHORS = np.array([[0.0, 0.0, -1.0], [-1.0, 1.0, 0.3]])  # of the lines that choose the degrees
 _POINTS_PER_NODE = 8  # below which a box is given up
-_BLOCK = 1 << 17  # values
+_BLOCK, _LEAST_RUN = 1 << 13, 8  # points
 
 
 @cache
@@ -100,15 +100,20 @@ class Fits:
 
 
 def _evaluated(coefficients: Array, unit: Array) -> Array:
-    step = max(256, _BLOCK // max(8, coefficients.size // coefficients.shape[-1]))
-    blocks = [unit[:, start : start + step] for start in range(0, unit.shape[1], step)]
+    blocks = [unit[:, start : start + _BLOCK] for start in range(0, unit.shape[1], _BLOCK)]
     return np.concatenate(threads.each(partial(_block, coefficients), blocks))
 
 
 def _block(coefficients: Array, unit: Array) -> Array:
     """The last axis is one matrix product, and each other one a contraction."""
-    bases = [chebyshev.chebvander(row, n - 1).T for row, n in zip(unit, coefficients.shape)]
-    total = np.tensordot(coefficients, bases[-1], 1)
-    for basis in bases[-2::-1]:
+    *bases, last = (chebyshev.chebvander(row, n - 1).T for row, n in zip(unit, coefficients.shape))
+    starts = np.flatnonzero(np.diff(unit[0], prepend=np.inf))
+    if bases and _LEAST_RUN * len(starts) < unit.shape[1]:
+        # Along a row of a matrix, the first axis is fixed.
+        sections = np.tensordot(bases.pop(0)[:, starts], coefficients, (0, 0))
+        total = np.hstack([*map(np.matmul, sections, np.split(last, starts[1:], axis=1))])
+    else:
+        total = np.tensordot(coefficients, last, 1)
+    for basis in bases[::-1]:
         total = np.einsum("...kn,kn->...n", total, basis)
     return total

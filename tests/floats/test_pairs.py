@@ -236,3 +236,10 @@ def test_a_threshold_many_deviations_out(f, rho):
     for mean in ([0.99, -0.915], [-1.975, -0.3], [-2.975, -2.37], [2.59, -1.2]):
         found = ns.transform_covariance(f, cov, mean=mean)[0, 1]
         assert found == pytest.approx(precisely(f, cov, 0, 1, mean), rel=1e-9, abs=0)
+
+
+def test_countless_entries_whose_formula_cancels(no_backend):
+    cov = kernel(1050, 1e-6, 1e9)
+    result = ns.transform_covariance("clip(x, -1, 1)", cov, validate=False)
+    for i, j in ((0, 1), (7, 1049), (600, 802)):
+        assert result[i, j] == pytest.approx(precisely("clip(x, -1, 1)", cov, i, j), abs=1e-12)
