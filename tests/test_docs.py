@@ -14,6 +14,7 @@ def test_the_table_of_closed_forms_is_current():
     assert script["PAGE"].read_text() == script["page"](), "run python docs/closed_forms.py"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
 def test_a_notebook_runs_and_is_stored_with_its_outputs(path):
     notebook = nbformat.read(path, as_version=4)

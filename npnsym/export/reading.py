@@ -24,16 +24,22 @@ from npnsym.symbolic.unevaluated.joint import JointExpectation
 from npnsym.symbolic.unevaluated.moment import BOUND, Body, Moment, Slope
 
 _VARIANCE = re.compile(r"\bsigma_([1-9])\1\b|\bsigma_([0-9]+)_\2\b")  # of a Gaussian
+_PAIR = "X_i", "X_j"
 _VARIABLES = re.compile(r", \(([\w, ]+)\), cov=")  # of a mean in several variables
 
 
 @exclusive
 def parse(
-    text: str, *, positive: Iterable[str] | str = (), integer: Iterable[str] | str = ()
+    text: str,
+    *,
+    real: Iterable[str] | str = (),
+    positive: Iterable[str] | str = (),
+    integer: Iterable[str] | str = (),
 ) -> sp.Expr:
     """Read text as a SymPy expression, without executing it. A printed result reads back.
 
-    Parameters are real symbols, unless `positive` or `integer` names them.
+    Parameters are real symbols, unless `positive` or `integer` names them. Name one in `real` if
+    it would else be read as a constant or a product, as `e` and `ax` are.
 
     >>> parse("2x² − sin a x")
     2*x**2 - sin(a*x)
@@ -44,9 +50,9 @@ def parse(
         raise InputError(f"parse reads text, and was given {brief(repr(text))}. Pass a string.")
     facts = {name: {"real": True} for own in _VARIABLES.findall(text) for name in _listed(own)}
     facts |= {match[0]: {"positive": True} for match in _VARIANCE.finditer(text)}
-    for fact, listed in (("positive", positive), ("integer", integer)):
+    for fact, listed in (("real", real), ("positive", positive), ("integer", integer)):
         for name in _listed(listed):
-            if name == "x":
+            if name == "x" and fact != "real":
                 raise InputError(
                     f"x takes every real value, so it cannot be {fact}. List parameters."
                 )
@@ -111,11 +117,12 @@ def _numbers(*values: Any) -> tuple[sp.Expr, ...]:
 
 
 def _covariance(
-    first: sp.Expr, second: sp.Expr, *, cov: Any, mean: Any = (sp.S.Zero,) * 2
+    first: sp.Expr, second: sp.Expr, *, cov: Any, mean: Any = (sp.S.Zero,) * 2, over: Any = _PAIR
 ) -> sp.Expr:
-    (f, k), (g, n) = _body(first, "X_i"), _body(second, "X_j")
+    names = [*map(str, over)]
+    (f, k), (g, n) = map(_body, (first, second), names)
     ((var_i, upper), (lower, var_j)), (mean_i, mean_j) = cov, mean
-    if upper != lower or {"X_i", "X_j"} & {s.name for s in f.free_symbols | g.free_symbols}:
+    if upper != lower or {*names} & {s.name for s in f.free_symbols | g.free_symbols}:
         raise InputError("It takes a function of X_i, one of X_j, and a symmetric cov.")
     return Covariance(f, g, k, n, *_numbers(var_i, var_j, upper, mean_i, mean_j))
 
@@ -124,8 +131,8 @@ def _expectation(h: sp.Expr, variables: Any = None, **law: Any) -> sp.Expr:
     return _single(h, **law) if variables is None else _joint(h, variables, **law)
 
 
-def _single(h: sp.Expr, *, var: sp.Expr, mean: sp.Expr = sp.S.Zero) -> sp.Expr:
-    return Expectation(*_body(h, "X"), *_numbers(var, mean))
+def _single(h: sp.Expr, *, var: sp.Expr, mean: sp.Expr = sp.S.Zero, over: Any = "X") -> sp.Expr:
+    return Expectation(*_body(h, str(over)), *_numbers(var, mean))
 
 
 def _joint(h: sp.Expr, variables: Any, *, cov: Any, mean: Any) -> sp.Expr:

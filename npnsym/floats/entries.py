@@ -92,8 +92,8 @@ class _Entries:
 
     def _in_order_of_cost(self) -> list[Callable[[], object]]:
         """A fit has a large fixed cost, and then a smaller one for each entry."""
-        routes = [partial(self._by_long_series, ORDERS[2]), self._by_interpolation]
-        return routes[::-1] if len(self._open) > _COUNTLESS else routes
+        summed, fitted = partial(self._by_long_series, ORDERS[2]), self._by_interpolation
+        return [fitted, summed] if len(self._open) > _COUNTLESS else [summed, fitted]
 
     def _pairs(self, rows: Array) -> Pairs:
         i, j, var = self._i[rows], self._j[rows], self._variables.var
@@ -174,7 +174,7 @@ class _Entries:
         variables = self._variables
         f, *others = variables.transforms
         if (
-            families.may_pay(variables, np.count_nonzero(self._open))
+            families.may_pay(variables, int(self._open.sum()))
             and families.are_narrow(variables)
             and (others or not formulas.is_elementary(f, variables.shifted))
         ):

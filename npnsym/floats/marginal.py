@@ -1,16 +1,20 @@
 """The transform that takes a standard normal to a SciPy distribution."""
 
+import io
+import pickle
 import threading
 import warnings
 from functools import cached_property, partial
 from typing import Any
 
+import cloudpickle
 import numpy as np
 import sympy as sp
 from scipy import special
 
 from npnsym.analysis.transform import Transform, transform_of
 from npnsym.errors import DivergenceError, InputError, PrecisionError, brief
+from npnsym.floats.interpolation import Fits
 from npnsym.floats.tabulated import Staircase, Tabulated
 from npnsym.floats.tails import Tail
 from npnsym.inputs import named
@@ -20,6 +24,7 @@ from npnsym.kinds import Distribution
 from npnsym.symbols import x
 
 _LEAST_EXACT_CHANCE = 1e-6  # below which SymPy cannot place a Bernoulli's threshold
+_FIT = 1e-11  # of the values on a stretch, about as close as SciPy's general solver
 _MOST_LEVELS = 2_000_000
 _filters = threading.RLock()  # two threads would restore each other's warning filters
 _NEW_STYLE_NAMES = {
@@ -71,6 +76,19 @@ def _inverse(quantile: Any, masses: Array) -> Array:
         return np.array(quantile(masses, method="inversion"))
 
 
+class _Pickler(cloudpickle.Pickler):
+    """SciPy's new-style laws hold local classes, and its Normal would come back standard."""
+
+    def reducer_override(self, obj: Any) -> Any:
+        if type(obj).__name__ == "Normal" and type(obj).__module__.startswith("scipy."):
+            return object.__reduce__(obj)  # which does not call its __new__
+        return super().reducer_override(obj)
+
+
+def _unpickled(distribution: bytes) -> "Marginal":
+    return Marginal(pickle.loads(distribution))
+
+
 class Marginal:
     """Call it on an array of normal scores, or on a SymPy symbol if it has an `expr`."""
 
@@ -97,7 +115,8 @@ class Marginal:
         self.is_discrete = bool(bases & {"rv_discrete", "DiscreteDistribution"})
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Marginal, (self.distribution,)
+        _Pickler(file := io.BytesIO()).dump(self.distribution)
+        return _unpickled, (file.getvalue(),)
 
     def __repr__(self) -> str:
         return f"to_marginal({self.name})"
@@ -204,6 +223,17 @@ class Marginal:
             for tail, own in zip(self._tails, (~(z > 0), z > 0)):
                 result[own] = tail.quantiles(special.ndtr(-abs(z[own])))
         return result
+
+    def in_bulk(self, z: Array) -> Array:
+        """SciPy's general solver takes a millisecond a point, so many points go by a fit."""
+        from scipy import stats
+
+        if getattr(type(self._family), "_ppf", None) is not stats.rv_continuous._ppf:
+            return self.tabulated(z)
+        fits = Fits(lambda nodes: self.tabulated(nodes[0]), lambda y: _FIT * abs(y).max())
+        values, errors = fits.at(points := z.reshape(1, -1))
+        values[np.isinf(errors)] = self.tabulated(points[0, np.isinf(errors)])
+        return values.reshape(z.shape)
 
     def scores(self, y: Array) -> Array:
         """The normal scores of values: Y <= y where X is below y's score."""

@@ -1,7 +1,7 @@
 """Transforms that are known by their float values alone, as a SciPy marginal is."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from math import pi, sqrt
 from typing import Literal
 
@@ -177,37 +177,36 @@ class Staircase(Pieced):
 
 
 class Polyline(Pieced):
-    """Straight between its knots, and rising. `tails` are its slopes beyond the two ends."""
+    """Straight between its knots, and never falling. `tails` are its slopes beyond the two ends."""
 
-    def __init__(self, knots: Array, values: Array, tails: Array, name: str, offset: float) -> None:
-        super().__init__(self._value, name, knots, offset)
+    def __init__(self, knots: Array, values: Array, tails: Array, name: str) -> None:
+        super().__init__(partial(self._through, values - values[0]), name, knots, values[0])
         self._values = values
         self._slopes = np.array([tails[0], *np.diff(values) / np.diff(knots), tails[1]])
 
+    def __call__(self, points: Array) -> Array:
+        """A flat piece gives its value exactly, which adding the offset would not."""
+        return self._through(self._values, points)
+
     def moved(self, offset: float) -> "Polyline":
-        return Polyline(self.kinks, self._values, self._slopes[[0, -1]], self.name, offset)
+        values = self._values - self.offset + offset
+        return Polyline(self.kinks, values, self._slopes[[0, -1]], self.name)
 
     def slope(self, points: Array) -> Array:
         return np.asarray(self._slopes[np.searchsorted(self.kinks, points)])
 
-    def _value(self, points: Array) -> Array:
+    def _through(self, values: Array, points: Array) -> Array:
         beyond = points - np.clip(points, *self.kinks[[0, -1]])
         slopes = np.where(beyond < 0, *self._slopes[[0, -1]])
-        return np.asarray(np.interp(points, self.kinks, self._values) + beyond * slopes)
+        return np.asarray(np.interp(points, self.kinks, values) + beyond * slopes)
 
     def preimage(self, y: Array, side: Literal["left", "right"]) -> Array:
         """Where the function first reaches each y; or on the "right", where it passes it."""
-        values = self._values + self.offset
-        piece = np.searchsorted(values, y, side)
-        knot = np.clip(piece - 1, 0, None)
-        flat = np.where(piece, np.inf, -np.inf)
-        found = self.kinks[knot] + (y - values[knot]) / self._slopes[piece]
-        found = np.where(
-            y == values[np.minimum(piece, len(values) - 1)],
-            self.kinks[np.minimum(piece, len(values) - 1)],
-            found,
-        )
-        return np.where(self._slopes[piece] > 0, found, flat)
+        values, piece = self._values, np.searchsorted(self._values, y, side)
+        below, above = np.maximum(piece - 1, 0), np.minimum(piece, len(values) - 1)
+        found = self.kinks[below] + (y - values[below]) / self._slopes[piece]
+        found = np.where(y == values[above], self.kinks[above], found)
+        return np.where(self._slopes[piece] > 0, found, np.where(piece, np.inf, -np.inf))
 
     def _correction(self, k: Array, distance: Array, spread: float) -> Array:
         z, bends = abs(distance) / spread, self._slopes[k + 1] - self._slopes[k]

@@ -1,6 +1,7 @@
 """A Python function as an expression: by its name in a library, or by calling it on symbols."""
 
 import numbers
+import re
 import sys
 from collections.abc import Callable, Sequence, Set
 from contextlib import suppress
@@ -12,13 +13,17 @@ from typing import Any
 import sympy as sp
 
 from npnsym.errors import InputError, NpnsymError, brief
-from npnsym.inputs import named, vocabulary
+from npnsym.inputs import vocabulary
 from npnsym.inputs.forms import without_floats
-from npnsym.inputs.tracer import Tracer, by_name
+from npnsym.inputs.libraries import in_symbols, library_of, stand_in
+from npnsym.inputs.tokens import tokenize
+from npnsym.inputs.tracer import ReductionError, Tracer, as_number
+from npnsym.symbols import undummied
 
 _TRIAL_POINTS = tuple(sp.Rational(n, 97) for n in (-151, -43, 37, 139))
-# Those whose functions take no stand-in for an array.
-_LIBRARIES = "math", "numpy", "scipy.special", "jax.nn", "jax.numpy", "jax.lax", "jax.scipy.special"
+_ARRAY_POINTS = -2.75, -1.25, -0.375, 0.125, 0.625, 1.375, 3.25
+_SINGLE_PRECISION = 1e-4
+_VARIABLE = re.compile(r"[A-Za-z](_[0-9a-z])?|[XYZxyz][0-9]")
 
 
 def applied(f: Any, name: str) -> tuple[Any, sp.Symbol | None]:
@@ -29,33 +34,28 @@ def applied(f: Any, name: str) -> tuple[Any, sp.Symbol | None]:
         if len(f.variables) != 1:
             raise InputError(f"{name} takes {len(f.variables)} arguments. It must take one.")
         return f.expr, f.variables[0]
-    if isinstance(f, str) and vocabulary.function_named(f.strip()):
+    if isinstance(f, str) and _is_bare_name(f.strip()):
         return f"{f.strip()}(x)", None
     if isinstance(f, sp.Basic | str) or not callable(f):
         return f, None
     variable = sp.Dummy("x", real=True)
-    if getattr(f, "__self__", f) is getattr(sys.modules.get("scipy.stats"), "norm", None):
-        f = {"cdf": named.Phi, "pdf": named.phi}.get(f.__name__, f)
+    f = f() if isinstance(f, type) and hasattr(f, "forward") else f  # as torch.nn.ReLU
     function, keywords = (f.func, f.keywords) if isinstance(f, partial) and not f.args else (f, {})
-    if (library := _library_of(function)) is None:
-        return traced(f, [variable], name), variable
-    if library == "jax.nn" and function.__name__ == "gelu":
-        keywords = {"approximate": True, **keywords}
+    if library_of(function) is None:
+        return as_number(traced(f, [variable], name)), variable
     with suppress(TypeError):
         if getattr(function, "nin", 1) == 1:
-            return by_name(function.__name__, [variable], keywords), variable
+            return in_symbols(function, [variable], keywords), variable
     raise InputError(
         f"{name} is {brief(function.__name__)}, which is no known function of one variable. "
         "Give an expression."
     )
 
 
-def _library_of(function: Any) -> str | None:
-    """A name proves nothing: jax.grad, for one, keeps that of the function which it wraps."""
-    name = getattr(function, "__name__", "")
-    return next(
-        (own for own in _LIBRARIES if getattr(sys.modules.get(own), name, None) is function), None
-    )
+def _is_bare_name(text: str) -> bool:
+    """Of a function, known or not. Read as a symbol, h_swish would be the variable itself."""
+    is_one_name = text.isascii() and text.isidentifier() and len(tokenize(text)) == 2
+    return is_one_name and not (_VARIABLE.fullmatch(text) or text in vocabulary.CONSTANTS)
 
 
 def traced(f: Callable[..., Any], variables: Sequence[sp.Symbol], name: str) -> Any:
@@ -75,6 +75,7 @@ def traced(f: Callable[..., Any], variables: Sequence[sp.Symbol], name: str) -> 
         raise InputError(f"{name} returned text. Pass the text itself, or return an expression.")
     if isinstance(f, FunctionType) and isinstance(result, sp.Expr | numbers.Real):
         _require_one_path(f, sp.S(result), variables, name)
+        _require_elementwise(f, variables, name)
     return result
 
 
@@ -97,16 +98,59 @@ def _require_one_path(
     )
 
 
+def _require_elementwise(f: FunctionType, variables: Sequence[sp.Symbol], name: str) -> None:
+    """To NumPy a symbol is an array of one, which is its own mean and its own maximum."""
+    try:
+        f(*map(Tracer, variables))
+    except ReductionError as error:
+        raise _not_elementwise(name, error) from None
+    except Exception:  # it is no array code
+        return
+
+
+def _not_elementwise(name: str, error: Exception) -> InputError:
+    return InputError(
+        f"{name} must work on each number alone, but {error}. For a gate, use maximum or minimum."
+    )
+
+
 def _as_array_code(f: Callable[..., Any], variables: Sequence[sp.Symbol], name: str) -> Any:
     try:
-        result = f(*map(Tracer, variables))
+        result = stand_in(f)(*map(Tracer, variables))
+    except ReductionError as error:
+        raise _not_elementwise(name, error) from None
     except Exception as error:
         raise InputError(
-            f"{name} cannot take a SymPy symbol ({brief(error)}). Build it from SymPy's, "
-            "NumPy's or PyTorch's functions, with no max or if; "
-            "or pass text such as 'max(x, 0)'."
+            f"{name} cannot take a SymPy symbol ({brief(error)}). Build it from SymPy's, NumPy's, "
+            "JAX's or PyTorch's functions, with no max or if; or pass text such as 'max(x, 0)'."
         ) from error
-    return result.value if isinstance(result, Tracer) else result
+    if not isinstance(result, Tracer):
+        return result
+    _require_same_values(f, as_number(result.value), variables, name)
+    return result.value
+
+
+def _require_same_values(
+    f: Callable[..., Any], expr: sp.Expr, variables: Sequence[sp.Symbol], name: str
+) -> None:
+    """Array code may mean what it does not say: between two conditions, + is `or`."""
+    import numpy as np
+
+    columns = np.array([np.roll(_ARRAY_POINTS, 3 * k) for k in range(len(variables))])
+    points = [dict(zip(variables, map(sp.Rational, row))) for row in columns.T]
+    for array in (np.array, getattr(sys.modules.get("torch"), "Tensor", np.array)):
+        with suppress(Exception), np.errstate(all="ignore"):  # it takes no such array
+            theirs = np.array(f(*map(array, columns.copy())).tolist(), dtype=float)
+            ours = np.array([expr.xreplace(point) for point in points], dtype=float)
+            wrong = np.flatnonzero(abs(ours - theirs) > _SINGLE_PRECISION * (1 + abs(ours)))
+            break
+    else:
+        return
+    for k in wrong[:1]:
+        raise InputError(
+            f"On an array, {name} gives {theirs[k]:.6g} at {columns[0][k]}, but it reads as "
+            f"{brief(undummied(expr))}, which gives {ours[k]:.6g}. Pass text, or an expression."
+        )
 
 
 def _rebuilt(expr: sp.Basic) -> sp.Basic:

@@ -75,7 +75,7 @@ class Scope(NamedTuple):
             message = f"{name!r} is not a real number. Give a parameter another name."
             raise self._error(token, message)
         if not self.variables:
-            if (is_word and len(stem) <= 3 and "x" in stem) or re.fullmatch("x[0-9]+", name):
+            if (is_word and len(stem) <= 3 and "x" in stem) or re.fullmatch("x[1-9][0-9]*", name):
                 raise self._ambiguous(token)
             before = name.removesuffix("x")
             if is_word and before != name and (before in GREEK.values() or function_named(before)):

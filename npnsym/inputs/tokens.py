@@ -89,7 +89,11 @@ def tokenize(text: str) -> list[Token]:
             if len(pieces) > 1 and _is_called(match, pieces):
                 pieces = [("name", match[0])]
             if not pieces:
-                hint = " Give the right-hand side alone." if match[0] == "=" else ""
+                hint = (
+                    " Give the right-hand side alone, or in a condition write ==."
+                    if match[0] == "="
+                    else ""
+                )
                 raise error_at(text, match.start(), f"Cannot read {match[0]!r}.{hint}")
             for kind, word in pieces:
                 tokens.append(Token(kind, word, match.start(), spaced))

@@ -22,11 +22,19 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(["ge", "greater_equal"], sp.Ge),
     **dict.fromkeys(["eq", "equal"], sp.Eq),
     **dict.fromkeys(["ne", "not_equal"], sp.Ne),
-    **dict.fromkeys(["pos", "positive", "float", "double"], operator.pos),
+    **dict.fromkeys(["pos", "positive", "float", "double", "clone", "copy"], operator.pos),
+    **dict.fromkeys(["asarray", "array"], operator.pos),
+    "zeros_like": lambda _: sp.S.Zero,
+    "ones_like": lambda _: sp.S.One,
 }
 _SYNONYMS = {"neg": "negative", "power": "pow", "remainder": "mod", "invert": "not"}
+_REDUCTIONS = "max", "min", "amax", "amin", "mean", "median", "average", "sum", "prod", "norm"
 _CONNECTIVES = "and", "or", "not"
 _LEAST_THRESHOLD = 20  # past which PyTorch's softplus is x, to within its rounding
+
+
+class ReductionError(TypeError):
+    """f mixes the entries of its array, so it is no function of one number."""
 
 
 def by_name(name: str, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
@@ -38,11 +46,11 @@ def by_name(name: str, arguments: Sequence[Any], keywords: Mapping[str, Any]) ->
         arguments = arguments[:2]
     if name in ("clip", "clamp"):
         arguments = [a if a is not None else (2 * k - 3) * sp.oo for k, a in enumerate(arguments)]
-    if name in ("max", "min"):
-        raise TypeError(f"{name} works across the array")
+    if name in _REDUCTIONS:
+        raise ReductionError(f"{name} works across the array")
     conditions = len(arguments) if name in _CONNECTIVES else int(name == "where")
     values = [_exact(a, name == "pow" and k == 1) for k, a in enumerate(arguments)]
-    values[conditions:] = map(_as_number, values[conditions:])
+    values[conditions:] = map(as_number, values[conditions:])
     if name in _ARITHMETIC and not keywords:
         return _ARITHMETIC[name](*values)
     if not (function := vocabulary.IN_ARRAY_LIBRARIES.get(name) or vocabulary.function_named(name)):
@@ -58,12 +66,14 @@ def by_name(name: str, arguments: Sequence[Any], keywords: Mapping[str, Any]) ->
 def _exact(value: Any, is_exponent: bool = False) -> Any:
     if isinstance(value, Tracer):
         return value.value
+    if getattr(value, "shape", None) in ((), (1,)) and hasattr(value, "detach"):
+        value = value.detach().numpy().flat[0]  # a weight of PyTorch's
     if isinstance(value, float) and (is_exponent or abs(value) == float("inf")):
         return without_floats(sp.Float(value), in_exponent=True)
     return read_expression(value, {}, "A constant")
 
 
-def _as_number(value: Any) -> Any:
+def as_number(value: Any) -> Any:
     is_condition = isinstance(value, Boolean) and not isinstance(value, sp.Expr)
     return vocabulary.indicator(value) if is_condition else value
 
@@ -75,31 +85,46 @@ class Tracer:
     def _sympy_(self) -> Any:
         return self.value
 
+    def __repr__(self) -> str:
+        return "x"
+
     def __bool__(self) -> bool:
         raise TypeError("its sign is not known")
 
     def astype(self, kind: Any) -> "Tracer":
         if "float" not in str(kind) and isinstance(self.value, sp.Expr):
             raise TypeError(f"it is cast to {kind}")
-        return Tracer(_as_number(self.value))
+        return Tracer(as_number(self.value))
 
     def __getattr__(self, name: str) -> Callable[..., "Tracer"]:
         """As in x.clip(0, 1)."""
-        if name not in _ARITHMETIC and not vocabulary.function_named(name):
+        if (plain := name.removesuffix("_")) not in _ARITHMETIC and not vocabulary.function_named(
+            plain
+        ):
             raise AttributeError(f"{name} is no known function")
-        return lambda *others, **keywords: Tracer(by_name(name, [self, *others], keywords))
+        return lambda *others, **keywords: _recorded(name, [self, *others], keywords)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *arguments: Any, **keywords: Any) -> Any:
         if method != "__call__":
             return NotImplemented
-        return Tracer(by_name(ufunc.__name__, arguments, keywords))
+        return _recorded(ufunc.__name__, arguments, keywords)
 
     @classmethod
     def __torch_function__(cls, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
-        return cls(by_name(function.__name__, args, kwargs or {}))
+        name = function.__name__
+        if name in ("max", "min") and len(args) == 2 and not isinstance(args[1], int):
+            name += "imum"
+        return _recorded(name, args, kwargs or {})
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return self.__torch_function__(function, types, args, kwargs)
+        return _recorded(function.__name__, args, kwargs)
+
+
+def _recorded(name: str, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Tracer:
+    result = Tracer(by_name(name, arguments, keywords))
+    if keywords.get("inplace") or (name.endswith("_") and not name.endswith("__")):
+        arguments[0].value = result.value
+    return result
 
 
 def _operator(name: str, order: int) -> Callable[..., Tracer]:

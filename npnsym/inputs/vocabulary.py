@@ -69,6 +69,10 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "ndtri": lambda u: sp.sqrt(2) * sp.erfinv(2 * u - 1),
     "round": lambda u: sp.floor(u + sp.S.Half),
     "trunc": lambda u: sp.sign(u) * sp.floor(sp.Abs(u)),
+    "erfcx": lambda u: apply(sp.exp, [u**2]) * sp.erfc(u),
+    "log_ndtr": lambda u: sp.log(named.Phi(u)),
+    "hypot": lambda u, v: sp.sqrt(u**2 + v**2),
+    "copysign": lambda u, v: _where(v < 0, -sp.Abs(u), sp.Abs(u)),
     "j0": lambda u: sp.besselj(0, u),
     "j1": lambda u: sp.besselj(1, u),
     "i0": lambda u: sp.besseli(0, u),
@@ -83,7 +87,8 @@ FUNCTIONS |= {"Integral": sp.Integral, "Sum": sp.Sum}
 FUNCTIONS["rint"] = FUNCTIONS["round"]
 FUNCTIONS["sqrt"] = lambda u: sp.sqrt(u)  # SymPy's would take a second argument for a flag
 # Where another language's function of the same name is a different one.
-IN_ARRAY_LIBRARIES = {
+IN_ARRAY_LIBRARIES: dict[str, Callable[..., Any]] = {
+    "huber": lambda delta, u: named.huber(u, delta),
     "sinc": lambda u: sp.sinc(sp.pi * u),
     "frac": lambda u: u - FUNCTIONS["trunc"](u),
 }

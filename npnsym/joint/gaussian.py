@@ -109,10 +109,10 @@ class Gaussian:
         return vector.cumulant(law, expr, order).xreplace(callers)
 
     @exclusive
-    def probability(self, event: Event) -> sp.Expr:
+    def probability(self, event: Event, *, given: Event | None = None) -> sp.Expr:
         """An event is inequalities joined by and, or and not: as text, or in SymPy."""
-        law, (read,), callers = self._read({}, event="None" if event is None else event)
-        return vector.probability(law, read).xreplace(callers)
+        law, read, callers = self._read({}, event="None" if event is None else event, given=given)
+        return vector.probability(law, *read).xreplace(callers)
 
     @exclusive
     def derive(self, h: Function) -> JointDerivation:

@@ -1,6 +1,7 @@
 """A table of samples, read as numbers in the order of each column's values. NaN is missing."""
 
 import numbers
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -83,13 +84,33 @@ def as_numbers(column: Any, name: str, category: Any = None) -> Array:
     if column.dtype.kind in "mM":
         return np.asarray((column - np.zeros((), column.dtype)) / np.timedelta64(1, "s"))
     if column.dtype.kind not in "fiub":
-        for value in column:
-            if not (value is None or isinstance(value, numbers.Real | np.bool_ | Decimal)):
-                raise InputError(
-                    f"Column {name} holds {brief(repr(value), 40)}, which has no order. Give "
-                    "numbers or an ordered Categorical, or leave it out."
-                )
+        column = [as_number(value, name) for value in column]
     return np.asarray(column, dtype=float)
+
+
+def is_missing(value: Any) -> bool:
+    """pandas' own marks are known by name, so that it need not be imported."""
+    return type(value).__name__ in ("NoneType", "NAType", "NaTType") or bool(np.all(value != value))
+
+
+def as_number(value: Any, name: str) -> float:
+    """A time is seconds since 1970, and in UTC unless it has a zone."""
+    value = getattr(value, "start_time", value)  # of a pandas Period
+    if is_missing(value):
+        return np.nan
+    if isinstance(value, datetime):
+        return (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, date | np.datetime64 | np.timedelta64):
+        time = np.datetime64(value) if isinstance(value, date) else value
+        return float(as_numbers(np.array([time]), name)[0])
+    if isinstance(value, numbers.Real | np.bool_ | Decimal):
+        return float(value)
+    raise InputError(
+        f"Column {name} holds {brief(repr(value), 40)}, which has no order. Give numbers, times "
+        "or an ordered Categorical, or leave it out."
+    )
 
 
 def normal_scores(data: Matrix | Vector) -> Any:

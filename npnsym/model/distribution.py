@@ -1,7 +1,9 @@
 """The nonparanormal distribution: a Gaussian vector, transformed one variable at a time."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -27,7 +29,7 @@ from npnsym.locking import exclusive
 from npnsym.matrices import in_floats, inversion
 from npnsym.matrices.definiteness import require_semidefinite
 from npnsym.model import density, figures
-from npnsym.model.data import as_numbers
+from npnsym.model.data import as_number, as_numbers, is_missing
 from npnsym.model.empirical import ByData
 from npnsym.model.latent import Latent
 from npnsym.model.law import Bounds, Law
@@ -37,6 +39,7 @@ from npnsym.symbols import x
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_DATE = re.compile(r"\d{4}-\d\d|\d+([-/.])\d+\1\d+")  # which would else be read as arithmetic
 _REACH = 12  # deviations over which f is followed at first, if it cannot be for ever
 
 
@@ -195,7 +198,20 @@ class Nonparanormal:
         return {self._given.labels[i]: own for i, own in enumerate(dtypes) if own is not None}
 
     def _points(self, y: Any) -> tuple[Array, tuple[int, ...]]:
-        if hasattr(y, "iloc") and any(isinstance(link, ByData) for link in self._law.links):
+        is_fitted = any(isinstance(link, ByData) for link in self._law.links)
+        if isinstance(y, Mapping):
+            rows = self._given.positions(list(y))
+            if len(rows) < self._given.size:
+                raise InputError("y leaves out a variable. Give each one, or take a marginal.")
+            values = [*y.values()]
+            y = [self._number(i, values[k]) for i, k in enumerate(np.argsort(rows))]
+        elif is_fitted and not hasattr(y, "iloc") and np.asarray(y).dtype.kind in "OUmM":
+            cells = np.atleast_1d(np.asarray(y, dtype=None if hasattr(y, "dtype") else object))
+            size = self._given.size
+            y = np.reshape(
+                [self._number(k % size, v) for k, v in enumerate(cells.flat)], np.shape(y)
+            )
+        elif is_fitted and hasattr(y, "iloc"):
             frame, categories = (
                 y.to_frame().T.infer_objects() if y.ndim == 1 else y,
                 self._categories,
@@ -295,7 +311,7 @@ class Nonparanormal:
         given = [values[key] for key in list(values.keys())]
         y = np.array([self._number(i, value) for i, value in zip(known, given)])
         (lower, upper), _ = self._law.part(known).bounds(y[:, None])
-        for k in np.flatnonzero(np.isnan(upper - lower)[:, 0] | np.isnan(y))[:1]:
+        for k in np.flatnonzero(np.isnan(upper - lower)[:, 0])[:1]:
             raise InputError(
                 f"{brief(given[k])} is outside the support of variable "
                 f"{self._given.label(known[k])}."
@@ -304,13 +320,30 @@ class Nonparanormal:
         return self._of(rest, self._law.given(known, Bounds(lower[:, 0], upper[:, 0])))
 
     def _number(self, i: int, value: Any) -> float:
-        """NaN if it is no value that the variable could have."""
+        """From a category's name, a time or an expression too. NaN if it is missing."""
+        name = self._given.label(i)
+        if is_missing(value):
+            return np.nan
         if (dtype := getattr(self._law.links[i], "category", None)) is not None:
-            return dtype.categories.get_loc(value) if value in dtype.categories else np.nan
-        exact = read_expression(
-            int(value) if isinstance(value, bool | np.bool_) else value, {}, "A value"
-        )
-        return float(exact) if exact.is_number and exact.is_real else np.nan
+            if value not in dtype.categories:
+                levels = brief(dtype.categories.tolist())
+                raise InputError(
+                    f"Variable {name} has no level {brief(repr(value))}, only {levels}."
+                )
+            return float(dtype.categories.get_loc(value))
+        if isinstance(value, str) and _DATE.match(value):
+            try:
+                value = datetime.fromisoformat(value)
+            except ValueError:
+                raise InputError(
+                    f"{brief(value)} looks like a date. Give it as 2020-03-31."
+                ) from None
+        if isinstance(value, str | sp.Basic):
+            value = read_expression(value, {}, "A value")
+            if not (value.is_number and value.is_extended_real):
+                raise InputError(f"Variable {name} is given {brief(value)}. Give a real number.")
+            return float(value)
+        return as_number(value, name)
 
     @exclusive
     @np.errstate(all="ignore")

@@ -12,7 +12,8 @@ from npnsym.floats.tabulated import Polyline, Staircase
 from npnsym.inputs.matrices import Array
 
 _FEW_LEVELS, _FEW_WHOLE_LEVELS = 10, 20
-_FEW_FOR_A_COUNT = 5  # levels, past which whole numbers may go on beyond those seen
+_FEW_FOR_A_COUNT = 5  # levels, past which they may go on beyond those seen
+_SCALES = 1, 2, 4, 5, 10, 20, 100, 1000  # steps in a unit
 _UNSEEN = 1e-9  # the chance of each of those
 _LEAST_ATOM = 5  # rows
 _WIDE_GAP = 0.25  # deviations
@@ -54,38 +55,53 @@ def fitted(column: Array, is_discrete: bool, category: Any) -> ByData:
     is_few = len(values) <= min(_FEW_WHOLE_LEVELS if is_whole else _FEW_LEVELS, len(column) // 2)
     if category is None and not (is_discrete or is_few):
         return ByData(_continuous(values, counts))
-    levels = values
-    if category is not None:
-        levels = np.arange(len(category.categories), dtype=float)
-    elif is_whole and _FEW_FOR_A_COUNT < len(values) > (span := np.ptp(values)) / 10:
-        levels = np.arange(values[0] - span, values[-1] + 2 * span)
-        levels = levels[(levels >= 0) | (values[0] < 0)]
+    levels = _grid(values) if category is None else np.arange(len(category.categories), dtype=float)
     masses = np.full(len(levels), _UNSEEN)
     masses[np.searchsorted(levels, values)] = counts / len(column)
     return ByData(Staircase.of_masses(levels, masses, "A column"), category)
 
 
+def _grid(values: Array) -> Array:
+    """The levels seen, and those of the same whole, half or decimal units that might be."""
+    scale = next((own for own in _SCALES if (np.round(values * own) / own == values).all()), 0)
+    span = np.ptp(steps := np.round(values * scale))
+    if not 0 < span < 10 * len(values):
+        return values
+    beyond = span * (len(values) > _FEW_FOR_A_COUNT)
+    levels = np.arange(steps[0] - beyond, steps[-1] + 2 * beyond + 1) / scale
+    return np.union1d(values, levels[(levels >= 0) | (values[0] < 0)])
+
+
+def _atoms(values: Array, counts: Array) -> Array:
+    """Which values have a mass of their own: a floor, a cap, a spike, or the zeros of a count."""
+    padded, n = np.pad(counts, 1), counts.sum()
+    beside = np.maximum(padded[:-2], padded[2:])
+    is_atom = counts >= np.maximum(n / 10, 5 * beside)
+    is_atom[[0, -1]] = counts[[0, -1]] >= np.maximum(n / 20, 3 * beside[[0, -1]])
+    is_atom[0] |= values[0] == 0 and not is_atom[1]
+    return np.asarray(is_atom & (counts >= _LEAST_ATOM))
+
+
 def _continuous(values: Array, counts: Array) -> Polyline:
-    """Through quantiles that are even in X. Rounding is undone, but a floor or a cap is kept."""
-    n, gaps = counts.sum(), np.diff(values)
-    is_atom = counts[[0, -1]] >= np.maximum(max(_LEAST_ATOM, n / 20), 3 * counts[[1, -2]])
+    """Through quantiles that are even in X. Rounding is undone, and it is flat at each atom."""
+    n, gaps, is_atom = counts.sum(), np.diff(values), _atoms(values, counts)
+    starts, ends = np.cumsum(counts) - counts, np.cumsum(counts)
     # Tied values are spread over the width that rounding would have hidden.
-    widths = np.minimum(np.median(gaps), np.fmin([np.nan, *gaps], [*gaps, np.nan]))
+    widths = np.minimum(np.median(gaps), np.fmin([np.nan, *gaps], [*gaps, np.nan])) * ~is_atom
     owner = np.repeat(np.arange(len(values)), counts)
-    shares = (np.arange(n) + 0.5 - (np.cumsum(counts) - counts)[owner]) / counts[owner] - 0.5
-    y = (values - values[0])[owner] + shares * widths[owner]
+    y = values[owner] + ((np.arange(n) + 0.5 - starts[owner]) / counts[owner] - 0.5) * widths[owner]
     z = special.ndtri((np.arange(n) + 0.5) / n)
-    first, last = np.where(is_atom, counts[[0, -1]] - 1, 0) * [1, -1] + [0, n - 1]
-    for is_kept, place, level, below in zip(is_atom, (first, last), (0, -1), (first + 1, last)):
-        if is_kept:
-            y[place], z[place] = values[level] - values[0], special.ndtri(below / n)
+    corners = np.concatenate([starts[is_atom], ends[is_atom] - 1])
+    z[corners] = special.ndtri(np.concatenate([starts[is_atom], ends[is_atom]]) / n)
+    first, last = ends[0] - 1 if is_atom[0] else 0, starts[-1] if is_atom[-1] else n - 1
 
     grid = np.linspace(z[first], z[last], int(np.clip(2 * n ** (1 / 3), 3, 80)))
     wide = np.flatnonzero(np.diff(y) > _WIDE_GAP * y.std())
-    places = np.unique(np.clip([*np.searchsorted(z, grid), *wide, *(wide + 1)], first, last))
-    places = places[np.diff(y[places], prepend=-np.inf) > 0]
-    z, y = z[places], y[places]
+    places = [*np.searchsorted(z, grid), *wide, *(wide + 1), *corners]
+    knots = np.unique(np.clip(places, first, last))
+    knots = knots[(np.diff(y[knots], prepend=-np.inf) > 0) | np.isin(knots, corners)]
+    z, y = z[knots], y[knots]
     # Each tail goes on with the slope of the outermost deviation.
     inner = np.clip(z[[0, -1]] + [1, -1], z[0], z[-1])
-    tails = (y[[0, -1]] - np.interp(inner, z, y)) / (z[[0, -1]] - inner) * ~is_atom
-    return Polyline(z, y, tails, "A column", values[0])
+    tails = (y[[0, -1]] - np.interp(inner, z, y)) / (z[[0, -1]] - inner) * ~is_atom[[0, -1]]
+    return Polyline(z, y, tails, "A column")

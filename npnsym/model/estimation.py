@@ -25,9 +25,11 @@ _ORDERS = 12, 64, 1024  # of the series, each for the pairs that the last one le
 _TAIL = 1e-6  # far below any sampling error
 _STEPS_PER_DEVIATION = 256  # finer ones are merged in the pair map
 _LEAST_OVERLAP = 10  # rows
+_CHANCE = 1e-9  # below which gaps are not taken to have fallen at random
 _LEAST_EIGENVALUE = 1e-6
 _PULL = 5  # the power of rho that carries the continuity correction
 _FLAT = 0.6  # of the slope at 0
+_TELLING_ROWS = 5  # as many as a cell must be short of, for a test to see it
 _BLOCK = 1 << 19  # terms
 
 
@@ -94,12 +96,17 @@ def _pearson(table: Data, values: Array) -> tuple[Array, Array]:
         )
     sums, squares = values.T @ weights, (values**2).T @ weights
     spread = squares - sums**2 / overlap
-    for i, j in np.argwhere(spread <= 1e-10 * squares)[:1]:
-        raise InputError(
-            f"Column {table.name(i)} is constant in the rows where it overlaps {table.name(j)}, so "
-            "they show no correlation. Leave one out."
-        )
-    return (products - sums * sums.T / overlap) / np.sqrt(spread * spread.T), overlap
+    pearson = (products - sums * sums.T / overlap) / np.sqrt(spread * spread.T)
+    for i, j in np.argwhere(spread <= 1e-10 * squares):
+        # A rare column's few events may all fall in the other's gaps. That pair says nothing.
+        own, is_shared = table.values[present[:, i], i], present[present[:, i], j]
+        if (1 - is_shared.mean()) ** np.count_nonzero(own != own[is_shared][0]) < _CHANCE:
+            raise InputError(
+                f"Column {table.name(i)} is constant in the rows where it overlaps "
+                f"{table.name(j)}, so they show no correlation. Leave one out."
+            )
+        pearson[[i, j], [j, i]], overlap[[i, j], [j, i]] = 0, 1
+    return pearson, overlap
 
 
 def _require_distinct(table: Data, pearson: Array) -> None:
@@ -136,6 +143,19 @@ def _inverted(terms: Array, targets: Array) -> Array:
     return np.array([rho, polynomial.polyval(rho, slopes, False)])
 
 
+def _with_chords(terms: Array, targets: Array, row: Array) -> Array:
+    """Where the map has flattened, as at an empty cell, the slope is that of a chord toward 0.
+
+    The tangent would say that nothing is known, though weaker correlations are ruled out.
+    """
+    rho, slope = found = _inverted(terms, targets)
+    flat = np.flatnonzero((slope < _FLAT * terms[1]) & (targets != 0))
+    fall = np.clip(targets[flat], -_TELLING_ROWS * row[flat], _TELLING_ROWS * row[flat])
+    gap = rho[flat] - _inverted(terms[:, flat], targets[flat] - fall)[0]
+    slope[flat] = np.where(abs(gap) > 100 * _TAIL, fall / gap, slope[flat])
+    return found
+
+
 def _latent(columns: list[_Scored], i: Array, j: Array, targets: Array, overlap: Array) -> Array:
     """For each pair: the latent correlation, and the pair map's slope there and at 0."""
     # Half of what one row can do is added at the ends, as half a count is to an empty cell.
@@ -148,8 +168,10 @@ def _latent(columns: list[_Scored], i: Array, j: Array, targets: Array, overlap:
             table[:, k] = columns[k].function.expansion(np.ones(1), np.zeros(1), order).coefficients
         for rows in np.array_split(pending, 1 + len(pending) * order // _BLOCK):
             terms = table[:, i[rows]] * table[:, j[rows]]
-            terms[_PULL] += pull[rows]
-            result[:, rows] = *_inverted(terms, targets[rows]), terms[1]
+            result[2, rows], half = terms[1], pull[rows]
+            terms[_PULL] += half
+            terms[1] += half**2 / (half + terms[1])  # for events too rare to be expected to meet
+            result[:2, rows] = _with_chords(terms, targets[rows], 2 * half)
         left = np.sqrt(np.maximum(1 - (table**2).sum(axis=0), 0))
         tail = abs(result[0]) ** (order + 1) * left[i] * left[j]
         pending = pending[tail[pending] > _TAIL * np.maximum(result[1, pending], 1e-3)]

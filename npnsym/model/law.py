@@ -199,13 +199,12 @@ class Law:
 
     def given(self, rows: Array, bounds: Bounds) -> "Law":
         """The law of the other variables."""
-        rest, is_known = (
-            np.setdiff1d(np.arange(len(self.links)), rows),
-            bounds.lower == bounds.upper,
-        )
-        kept = np.concatenate([rest, self._hidden_rows, rows[~is_known]])
+        rest = np.setdiff1d(np.arange(len(self.links)), rows)
+        is_known = bounds.lower == bounds.upper
+        is_held = ~is_known & np.isfinite(bounds).any(axis=0)
+        kept = np.concatenate([rest, self._hidden_rows, rows[is_held]])
         latent = self.latent.given(rows[is_known], bounds.lower[is_known], kept)
-        hidden = (np.concatenate([old, new[~is_known]]) for old, new in zip(self.hidden, bounds))
+        hidden = (np.concatenate([old, new[is_held]]) for old, new in zip(self.hidden, bounds))
         return Law([self.links[i] for i in rest], latent, Bounds(*hidden))
 
 

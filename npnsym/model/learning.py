@@ -9,13 +9,11 @@ import numpy as np
 from npnsym.display import plots
 from npnsym.errors import InputError, brief
 from npnsym.floats import threads
-from npnsym.floats.validation import Checker
 from npnsym.inputs.forms import read_expression
 from npnsym.inputs.matrices import Array, InputMatrix
 from npnsym.inverse.repair import with_unit_diagonal
 from npnsym.kinds import Keys, Matrix, Number, Vector
 from npnsym.locking import exclusive
-from npnsym.matrices.definiteness import require_semidefinite
 from npnsym.model import lasso, selection
 from npnsym.model.data import Data, read_data
 from npnsym.model.distribution import Nonparanormal, float_matrix
@@ -28,6 +26,7 @@ if TYPE_CHECKING:
 
 Edges = list[tuple[Any, Any]]
 
+_PRINTED = 0.01  # what rounding for print may do to a correlation
 _METHODS = ("ranks", "scores", "gaussian")
 
 
@@ -90,12 +89,11 @@ def _at_least(least: int, value: Any, name: str) -> float:
     return float(number)
 
 
-def _read_correlation(matrix: Any, n: Any) -> tuple[Data, Estimate]:
-    """A covariance serves too."""
+def _read_correlation(matrix: Any, n: Any) -> tuple[Data, Estimate, Array]:
+    """A covariance serves too. The deviations come last."""
     if len(shape := np.shape(matrix)) != 2 or shape[0] != shape[1]:
         raise InputError(f"With n, data is a correlation matrix, but its shape is {shape}. Omit n.")
     given = float_matrix(matrix, "data")
-    require_semidefinite(Checker(given))
     table = Data(np.zeros((0, given.size)), given.labels, {})
     for k in np.flatnonzero(given.entries.diagonal() == 0)[:1]:
         raise InputError(f"Column {table.name(k)} has no variance. Leave it out.")
@@ -104,7 +102,14 @@ def _read_correlation(matrix: Any, n: Any) -> tuple[Data, Estimate]:
         raise InputError(
             f"Columns {table.name(i)} and {table.name(j)} are duplicates. Leave one out."
         )
-    return table, Estimate.of_complete(definite(correlation), _at_least(2, n, "n"))
+    # Rounding, or pairs from different rows, leave a matrix indefinite by no more than its noise.
+    repaired, count = definite(correlation), _at_least(2, n, "n")
+    if abs(repaired - correlation).max() > max(2 / count**0.5, _PRINTED):
+        raise InputError(
+            f"data is not positive semidefinite, by more than the noise of {count:.0f} samples. "
+            "Check it, or give the samples."
+        )
+    return table, Estimate.of_complete(repaired, count), np.sqrt(given.entries.diagonal())
 
 
 @exclusive
@@ -146,9 +151,9 @@ def learn_graph(
     method, least = one_of(method, _METHODS, "method"), _at_least(0, tolerance, "tolerance")
     with threads.one_blas_thread():
         if n is None:
-            estimate = estimated(table := read_data(data), method)
+            estimate, scales = estimated(table := read_data(data), method), np.ones(1)
         else:
-            table, estimate = _read_correlation(data, n)
+            table, estimate, scales = _read_correlation(data, n)
         given, names = InputMatrix(estimate.correlation, "data", table.labels), _names(table)
         if len(set(names)) < len(names):
             raise InputError("Two columns have one label, so edges could not be named. Rename one.")
@@ -174,6 +179,6 @@ def learn_graph(
         given.matrix(estimate.correlation),
         [PathRow(step.alpha, edges(step.support), step.ebic) for step in path],
         table,
-        latent,
+        latent * np.outer(scales, scales),
         kept,
     )

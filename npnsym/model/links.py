@@ -164,7 +164,7 @@ class ByMarginal:
 
     def forward(self, points: Array) -> Array:
         exact = None if self._marginal.is_discrete else self._marginal.expr
-        return self._marginal(points) if exact is None else curve_of(exact).function(points)
+        return self._marginal.in_bulk(points) if exact is None else curve_of(exact).function(points)
 
     def backward(self, y: Array) -> tuple[Array, Array]:
         logpdf = self._marginal.distribution.logpdf(y)

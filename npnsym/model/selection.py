@@ -9,7 +9,7 @@ from math import inf, log, sqrt
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import eigh, lapack
 
 from npnsym.display.progress import Progress
 from npnsym.inputs.matrices import Array
@@ -160,9 +160,19 @@ def chosen(estimate: Estimate) -> tuple[Array, float, list[Step]]:
 def blended(estimate: Estimate, precision: Array) -> Array:
     """The graph's correlation. It is moved toward the estimate if it misses by more than noise.
 
-    The weight is that of Ledoit and Wolf (2004), with the graph's correlation as the target.
+    The weight is that of Ledoit and Wolf (2004), with the graph's correlation as the target. A pair
+    counts, and moves, the less for the information that ties and gaps have cost it.
     """
     fitted, rho = with_unit_diagonal(np.linalg.inv(precision)), estimate.correlation
-    noise = ((1 - rho**2) ** 2 + estimate.excess)[precision == 0].sum() / estimate.rows
-    misfit = ((rho - fitted)[precision == 0] ** 2).sum()
-    return rho + noise / misfit * (fitted - rho) if misfit > 2 * noise else fitted
+    complete = np.maximum((1 - rho**2) ** 2, 1e-12)
+    trust = complete / (complete + estimate.excess)
+    noise = complete[precision == 0].sum() / estimate.rows
+    misfit = (trust * (rho - fitted) ** 2)[precision == 0].sum()
+    if misfit <= 2 * noise:
+        return fitted
+    signal = (misfit - noise) / trust[precision == 0].mean()
+    moved = fitted + signal / (signal + noise / trust) * (rho - fitted)
+    # No direction loses more of its variance than it would under one common weight.
+    values, vectors = eigh(moved, fitted)
+    axes = fitted @ vectors
+    return with_unit_diagonal(axes * np.maximum(values, noise / misfit) @ axes.T)

@@ -13,6 +13,7 @@ from npnsym.analysis.balls import constant
 from npnsym.analysis.precision import Undefined, good_bits, to_mpf
 from npnsym.errors import InputError, PrecisionError, brief
 from npnsym.inputs.forms import read_expression
+from npnsym.inputs.sympy_fix import under_one_root
 from npnsym.locking import exclusive
 
 _MOST_BITS = 200_000
@@ -54,14 +55,35 @@ class Special(sp.Function):
         """For `sympy.lambdify`. `npnsym.lambdify` is much faster."""
         return at_numbers(cls, arguments)
 
-    def _eval_nseries(self, x: sp.Symbol, n: int, logx: Any, cdir: int = 0) -> sp.Expr:
-        """At the edge of its domain, Taylor's series does not hold."""
+    def _is_regular(self, x: sp.Symbol) -> bool:
+        """Whether it is inside its domain at x = 0, so that Taylor's series holds."""
         limits = [part.limit(x, 0) for part in (self._margin, *self.args)]
-        if limits[0].is_positive is not False and not sp.Tuple(*limits).has(sp.oo, -sp.oo, sp.zoo):
-            return super()._eval_nseries(x, n, logx, cdir)
+        return limits[0].is_positive is not False and not sp.Tuple(*limits).has(
+            sp.oo, -sp.oo, sp.zoo
+        )
+
+    def _in_erfc_at_edge(self) -> sp.Expr:
         if (plain := self.doit(deep=False).rewrite(sp.erfc)).func is self.func:
             raise sp.PoleError(f"{type(self).__name__} has no series at the edge of its domain.")
-        return plain.nseries(x, n=n, logx=logx, cdir=cdir)
+        return plain
+
+    def _eval_nseries(self, x: sp.Symbol, n: int, logx: Any, cdir: int = 0) -> sp.Expr:
+        if self._is_regular(x):
+            return super()._eval_nseries(x, n, logx, cdir)
+        return self._in_erfc_at_edge().nseries(x, n=n, logx=logx, cdir=cdir)
+
+    def _eval_as_leading_term(self, x: sp.Symbol, logx: Any, cdir: int) -> sp.Expr:
+        """SymPy would keep the leading term of each argument, which loses the size of a tail."""
+        if self._is_regular(x):
+            value = self.func(*(argument.limit(x, 0) for argument in self.args))
+            if value != 0:
+                return value
+        raise sp.PoleError(f"{type(self).__name__} has no leading term there.")
+
+    def _eval_rewrite_as_tractable(self, *_: Any, **hints: Any) -> sp.Expr | None:
+        """For `sympy.limit`, which knows how erfc falls."""
+        plain = self.doit(deep=False).rewrite(sp.erfc)
+        return None if plain.func is self.func else plain.rewrite("tractable", **hints)
 
     def _in_sympy(self) -> sp.Expr | None:
         """The same in SymPy's own functions, for other languages. None where it has none."""
@@ -79,7 +101,8 @@ class Special(sp.Function):
         """`sympy.lambdify` allows our own name, and supplies `_imp_` for it."""
         if not printer._settings.get("allow_unknown_functions"):
             return self._code(printer)
-        return f"{type(self).__name__}({', '.join(map(printer._print, self.args))})"
+        arguments = (printer._print(under_one_root(argument)) for argument in self.args)
+        return f"{type(self).__name__}({', '.join(arguments)})"
 
     def _numpycode(self, printer: Any) -> str:
         return self._pythoncode(printer)

@@ -37,8 +37,15 @@ def convergence(goal: Goal, forms: Sequence[Form], law: MultiNormal) -> list[sp.
                 if any(map(most_gates, forms)):
                     return None
                 raise _too_fast(goal, growth, law)
-            found += [] if side else [_positive(margin)]
+            found += [] if side or _is_plainly_positive(margin) else [_positive(margin)]
     return [condition for condition in dict.fromkeys(found) if condition is not sp.true]
+
+
+def _is_plainly_positive(margin: sp.Expr) -> bool:
+    """As 1 + 1/w^2 is, wherever it has a value."""
+    below = (p.base for p in margin.atoms(sp.Pow) if p.base.is_Symbol and p.exp.is_negative)
+    nonzero = {own: sp.Dummy(nonzero=True) for own in below if own.is_zero is None}
+    return bool(nonzero and margin.xreplace(nonzero).is_positive)
 
 
 def _is_rate(power: sp.Pow, goal: Goal) -> bool:

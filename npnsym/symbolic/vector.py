@@ -53,8 +53,8 @@ def cumulant(law: MultiNormal, h: sp.Expr, order: int) -> sp.Expr:
     return moments.guarded(cumulants[-1])
 
 
-def probability(law: MultiNormal, event: Boolean) -> sp.Expr:
-    return expectation(law, _indicators(event))
+def probability(law: MultiNormal, event: Boolean, given: Boolean = sp.true) -> sp.Expr:
+    return expectation(law, _indicators(event), given)
 
 
 def _indicators(event: Boolean) -> sp.Expr:

@@ -34,6 +34,7 @@ def spelt_out(derivation, expr):
     return expr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("row", CLOSED, ids=row_id)
 def test_every_step_for_a_reference_pair_is_true(row):
     derivation = ns.derive(row["f"], row["g"])
@@ -45,6 +46,7 @@ def test_every_step_for_a_reference_pair_is_true(row):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", [c for c in JOINT if len(c["cov"]) < 4], ids=lambda c: c["h"])
 def test_every_step_in_several_variables_is_true(case):
     X = ns.Gaussian(len(case["cov"]))
@@ -191,6 +193,7 @@ def compiled(document, folder):
     return int(re.search(r"\((\d+) page", log.stdout)[1])
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_derivations_compile_with_no_overfull_box(tmp_path):
     blocks = [ns.derive(**arguments).latex() for arguments in VARIED] + [

@@ -138,3 +138,52 @@ def test_a_closed_form_that_cancels_at_many_points():
     )
     expected = ns.evaluate("elu(x)", cov=[[1e-8, 5e-9], [5e-9, 1e-8]], method="quadrature")
     assert function([5e-9] * 100)[0] == pytest.approx(float(expected), rel=1e-10, abs=0)
+
+
+V, POSITIVE = ns.sigma_ii, sp.Symbol("a", positive=True)
+
+
+@pytest.mark.parametrize(
+    ("moment", "symbol", "order"),
+    [
+        (lambda: ns.expectation(sp.log(POSITIVE**2 + ns.x**2), var=1), POSITIVE, 2),
+        (lambda: ns.expectation(sp.exp(-(POSITIVE**2) / ns.x**2), var=1), POSITIVE, 2),
+        (lambda: ns.variance("floor(x)"), V, 1),
+        (lambda: ns.expectation("step(x) sigmoid(x)"), V, 1),
+    ],
+)
+def test_no_series_drops_a_term(moment, symbol, order):
+    with pytest.raises(ns.InputError, match="no power series"):
+        moment().series(symbol, 0, order)
+
+
+def test_a_series_in_a_parameter_under_a_root():
+    moment = ns.expectation(sp.tanh(sp.sqrt(V) * ns.x) ** 2, var=1)
+    assert moment.series(V, 0, 3).removeO() == V - 2 * V**2
+    assert sp.limit(ns.variance("tanh(x)") / V, V, 0) == 1
+
+
+def test_limits_in_a_tail():
+    normal = ns.Gaussian("x", cov=1)
+    assert sp.limit(normal.expect("x", given="x > a") / A, A, sp.oo) == 1
+    assert sp.limit(normal.covariance("x", given="x > a"), A, sp.oo) == 0
+
+
+@pytest.mark.parametrize("f", ["relu(x)", "sign(x)", "elu(x)"])
+def test_printed_code_holds_on_the_diagonal(f):
+    kernel = sp.lambdify([ns.sigma_ii, ns.sigma_jj, ns.sigma_ij], ns.tau(f))
+    for var in (2.0, 3.0):
+        assert kernel(var, var, var) == pytest.approx(float(ns.variance(f, var=var)), rel=1e-12)
+
+
+def test_printed_code_holds_at_a_small_variance():
+    mean = sp.lambdify([ns.mu_i, V], ns.expectation("hardtanh(x)", mean=ns.mu_i))
+    assert mean(1.0, 1e-4) == pytest.approx(1 - math.sqrt(1e-4 / (2 * math.pi)))
+
+
+@pytest.mark.parametrize("name", ["X", "X_i", "x0"])
+def test_a_parameter_keeps_its_name_in_text(name):
+    f = sp.tanh(sp.Symbol(name, real=True) * ns.x) ** 2
+    for result in (ns.expectation(f), ns.tau(f)):
+        assert ns.parse(str(result)) == result
+    assert ns.parse("e*ax", real="e ax").free_symbols == set(sp.symbols("e ax", real=True))

@@ -141,6 +141,7 @@ def test_a_zero_variance_among_others():
     assert function([0, 0, 1], [1, 0, 1], [0, 0, 1]) == pytest.approx(expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("f", ["relu(x)", "gelu(x)", "erf(x)", "clip(x, -1, 1)", "elu(x)"])
 def test_jax_values_and_gradients(f):
     """By Price's theorem the gradient in the covariance is the slope."""
@@ -222,6 +223,7 @@ def test_variances_that_were_summed_apart():
     assert ns.transform_pairs("x^2", cov=1 + 1e-14) == pytest.approx(2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("f", "var"), [("selu(x)", 1), ("sin(30x)", 1), ("elu(x)", 400)])
 def test_factors_that_overflow_in_float32(f, var):
     function = ns.lambdify(SIGMAS, ns.product_moment(f), backend="jax")

@@ -131,6 +131,7 @@ def test_classical_results_at_their_published_length(name):
     assert sp.count_ops(ours) <= max(1.25 * sp.count_ops(theirs), sp.count_ops(theirs) + 4)
 
 
+@pytest.mark.slow
 @given(randoms)
 def test_random_members_of_the_family(rng):
     variables, law, h = cases.joint(rng)
@@ -350,6 +351,7 @@ def test_the_node_is_an_ordinary_expression():
     assert node.subs({a: 1, rho: 1}).doit() == sp.log(2)
 
 
+@pytest.mark.slow
 def test_digits_of_a_check():
     assert ns.Gaussian(3).check("relu(x1) gelu(x2) sin(x3 + 1)").digits == 30
     weak = ns.Gaussian(4, cov=np.eye(4) * 0.98 + 0.02, mean=MEAN)

@@ -231,6 +231,7 @@ def test_pandas_columns_of_each_kind():
         ns.estimate_correlation(frame.assign(size=frame["size"].cat.as_unordered()))
 
 
+@pytest.mark.slow
 def test_a_mixed_model_agrees_with_its_own_samples():
     data, frame = survey()
     model = pickle.loads(pickle.dumps(ns.learn_graph(frame).model))
@@ -291,3 +292,88 @@ def test_no_global_state_changes():
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(job, range(6)))
     assert state() == before
+
+
+def table_of(counts):
+    return np.repeat([[0, 0], [0, 1], [1, 0], [1, 1]], counts, axis=0)
+
+
+def test_an_empty_cell_is_evidence_of_an_edge():
+    for counts in ([100, 800, 0, 100], [100, 800, 1, 99], [15, 885, 0, 100]):
+        is_clear = stats.fisher_exact(np.reshape(counts, (2, 2))).pvalue < 1e-3
+        assert bool(ns.learn_graph(table_of(counts)).edges) == is_clear
+    assert abs(ns.estimate_correlation(table_of([980, 10, 10, 0]))[0, 1]) < 0.15
+
+
+def test_rare_columns_leave_the_others_their_dependence():
+    data = np.hstack([mixed(0.3 + 0.7 * np.eye(30), 1800, ["continuous"]), np.zeros((1800, 5))])
+    for k in range(5):
+        data[2 * k : 2 * k + 2, 30 + k] = 1
+    latent = ns.learn_graph(data).model.latent_cov[:30, :30]
+    assert abs(latent - 0.3)[np.triu_indices(30, 1)].max() < 0.1
+
+
+def test_rare_events_may_fall_in_the_gaps_of_another_column():
+    rng = np.random.default_rng(0)
+    data = np.where(rng.random((300, 30)) < 0.2, np.nan, rng.random((300, 30)) < 0.02)
+    assert len(ns.learn_graph(data[:, np.nanstd(data, axis=0) > 0]).edges) <= 1
+
+
+def test_atoms_keep_their_mass():
+    normal = np.random.default_rng(0).normal(size=(2000, 3))
+    count = stats.nbinom(0.5, 0.05).ppf(special.ndtr(normal[:, 0]))
+    spiked = np.where(abs(normal[:, 1]) < 0.8, 0.1, normal[:, 1] + 0.1)
+    data = np.transpose([count, spiked, np.clip(normal[:, 2], -1.7, 0.3)])
+    model = ns.learn_graph(data).model
+    samples = model.rvs(50_000, rng=0)
+    assert samples[:, 0].min() == 0
+    for k, atom in enumerate([0, 0.1, 0.3]):
+        share = (data[:, k] == atom).mean()
+        assert (samples[:, k] == atom).mean() == pytest.approx(share, abs=0.01)
+        assert model.marginal([k]).pdf(atom) == pytest.approx(share)
+    assert model.mean() == pytest.approx(samples.mean(axis=0), abs=0.1)
+
+
+@pytest.mark.parametrize("steps", [2, 10])
+def test_unseen_points_of_a_grid_have_a_chance(steps):
+    data = np.round(2 * np.log(mixed(autoregressive(2, 0.5), 2000, ["continuous"]))) / steps
+    assert np.isfinite(ns.learn_graph(data[:100]).model.logpdf(data[100:])).all()
+
+
+def test_times_categories_and_gaps_as_values():
+    days, y, level = np.log(mixed(autoregressive(3, 0.7), 300, ["continuous"])).T
+    when = pd.Timestamp("2020-01-01") + pd.to_timedelta(100 * days, "D")
+    level = pd.cut(level, [-9, 0, 9], labels=["low", "high"])
+    frame = pd.DataFrame({"when": when.date, "y": y, "level": level})
+    model, day = ns.learn_graph(frame).model, pd.Timestamp("2020-03-01")
+    for value in (day, day.date(), day.to_datetime64(), "2020-03-01"):
+        mean = model.condition({"when": value, "level": pd.NA}).mean()
+        assert mean["y"] == pytest.approx(0.7 * 0.6, abs=0.15)
+    with pytest.raises(ns.InputError, match="date"):
+        model.condition({"when": "3/1/2020"})
+    expected = model.logpdf(frame[:3])
+    assert model.logpdf(frame[:3].to_numpy()) == pytest.approx(expected)
+    assert model.logpdf(frame.iloc[0, ::-1].to_dict()) == pytest.approx(expected[0])
+    assert model.marginal("level").cdf("low") == pytest.approx((level == "low").mean())
+
+
+def test_a_printed_or_pairwise_matrix_is_taken():
+    data = np.log(mixed(autoregressive(20, 0.9), 100, ["continuous"], missing=0.2))
+    cov = pd.DataFrame(data).corr().round(2) * np.outer(*[np.arange(1, 21)] * 2)
+    assert np.linalg.eigvalsh(cov)[0] < 0
+    graph = ns.learn_graph(cov, n=100)
+    assert len(set(graph.edges) & set(chain_edges(20))) > 15
+    assert np.diag(graph.model.cov()) == pytest.approx(np.arange(1, 21) ** 2)
+    with pytest.raises(ns.InputError, match="semidefinite"):
+        ns.learn_graph([[1, 0.9, -0.9], [0.9, 1, 0.9], [-0.9, 0.9, 1]], n=100)
+
+
+def test_new_style_marginals_pickle():
+    normal = stats.Normal(mu=100, sigma=15)
+    laws = [
+        normal,
+        stats.Mixture([normal, stats.Normal()]),
+        stats.make_distribution(stats.gamma)(a=2),
+    ]
+    model = ns.Nonparanormal.from_marginals(laws, latent_correlation=np.eye(3))
+    assert pickle.loads(pickle.dumps(model)).mean() == pytest.approx([100, 50, 2])

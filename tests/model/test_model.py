@@ -276,6 +276,7 @@ def test_a_distribution_function_with_flat_falling_and_discrete_parts():
         ns.Nonparanormal(latent_cov=[[1]], transform="x^2").cdf(1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("law", "variance"),
     [

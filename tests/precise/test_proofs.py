@@ -65,6 +65,7 @@ def test_a_floor_on_a_flat_part_has_no_symmetry():
     )
 
 
+@pytest.mark.slow
 @settings(max_examples=2 * settings.default.max_examples)
 @given(st.integers(0, 10**6))
 def test_the_error_covers_an_oracle_that_shares_no_code(seed):
@@ -179,6 +180,7 @@ def test_a_function_that_cannot_be_enclosed_is_refused_by_name():
         ns.evaluate(sp.mathieus(1, 2, ns.x), cov=HALF)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("f", "dps", "reason"),
     [

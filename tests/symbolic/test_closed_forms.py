@@ -66,11 +66,13 @@ def assert_matches_quadrature(rng, f, g, means=True):
     assert_digits(formula.xreplace(dict(zip((*SIGMAS, *MEANS), values))), expected, 24)
 
 
+@pytest.mark.slow
 @given(randoms)
 def test_random_ungated_pairs(rng):
     assert_matches_quadrature(rng, cases.ungated(rng), cases.ungated(rng))
 
 
+@pytest.mark.slow
 @given(randoms)
 def test_random_gated_pairs(rng):
     f = cases.gated(rng)
@@ -131,6 +133,7 @@ def test_the_slope_of_relu_survives_a_correlation_of_one(derive):
     assert derive("relu(x)").diff(ns.sigma_ij).subs(dict.fromkeys(SIGMAS, 3)) == sp.S.Half
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "f", ["clip(x, -1, 2)", "step(x - 1) sin(x)", "elu(x)", "tanh(x)", "floor(x)"]
 )

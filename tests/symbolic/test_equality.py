@@ -73,6 +73,7 @@ def random_formula(rng, depth):
     )
 
 
+@pytest.mark.slow
 @given(st.integers(0, 2**32).map(random.Random))
 def test_the_normal_form_has_the_value_of_the_formula(rng):
     for _ in range(4):

@@ -13,6 +13,7 @@ from npnsym.symbolic import moments
 RIGHT = "exp(-(sigma_ii + sigma_jj)/2) sinh(sigma_ij)"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("f", ["sin(x)", "sinh(x)", "x^3"])
 @pytest.mark.parametrize("method", ["moments", "taylor", "hermite"])
 def test_each_series_agrees_to_100_digits(f, method):
@@ -101,6 +102,7 @@ def test_without_a_closed_form_the_two_sides_use_different_methods(f):
     assert result and {row.method for row in result.rows} <= {"hermite", "gauss-legendre"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("f", ["exp(a x^2)", "exp(x^2)", "|x|^p", "step(x - t)"])
 def test_points_are_chosen_where_the_moment_exists(f):
     assert ns.check(f, dps=15)

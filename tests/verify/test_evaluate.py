@@ -28,6 +28,7 @@ def assert_covers(estimate, truth, dps):
     assert estimate.error <= abs(truth) / mpmath.mpf(10) ** dps
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("row", ROWS, ids=row_id)
 def test_reference_values(row):
     for point in row["points"]:
@@ -40,6 +41,7 @@ def test_reference_values(row):
         assert_digits(estimate.value, row[key], 24)
 
 
+@pytest.mark.slow
 @given(randoms)
 def test_the_error_covers_the_closed_form_in_hard_regimes(rng):
     (f, gaussian), dps = cases.hard_case(rng), rng.choice([10, 15, 25, 30])
@@ -53,6 +55,7 @@ def test_the_error_covers_the_closed_form_in_hard_regimes(rng):
         assert_covers(ns.evaluate(f, method=method, dps=dps, **arguments), truth, dps)
 
 
+@pytest.mark.slow
 @given(randoms)
 def test_the_error_covers_a_second_method(rng):
     f, g, dps = cases.unsolvable(rng), cases.unsolvable(rng), rng.choice([10, 20])
@@ -62,6 +65,7 @@ def test_the_error_covers_a_second_method(rng):
     assert_covers(ns.evaluate(f, g, method=second, dps=dps, **gaussian), truth, dps)
 
 
+@pytest.mark.slow
 @given(randoms)
 def test_the_taylor_series_cover_the_closed_form(rng):
     f, g = (cases.ungated(rng).replace("exp(-", "(") for _ in "fg")

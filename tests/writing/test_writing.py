@@ -24,6 +24,7 @@ def text(result):
     return plain(re.sub(r"\\(begin|end)\{aligned\}|\n", "", ns.latex(result)))
 
 
+@pytest.mark.slow
 @given(seeds)
 def test_writing_keeps_the_value(rng):
     f = rng.choice([cases.gated, cases.ungated])(rng)

@@ -24,7 +24,7 @@ def tidy(
     )
     for indices in (*([link] for link in links), centres):
         if indices and any(term.exponent for term in terms):
-            terms = list(_hyperbolic(terms, writer, partial(_is_odd_in, indices)))
+            terms = list(_hyperbolic(terms, writer, indices, centres))
     monomials = []
     for term in terms:
         number, powers = writer.monomial(term)
@@ -44,16 +44,24 @@ def _is_odd_in(indices: list[int], monomial: tuple[int, ...]) -> int:
 
 
 def _hyperbolic(
-    terms: list[Product], writer: Writer, is_odd: Callable[[Any], Any]
+    terms: list[Product], writer: Writer, indices: list[int], centres: list[int]
 ) -> Iterator[Product]:
-    """a exp(u + v) + b exp(u - v) as exp(u) times cosh v and sinh v, where that is no longer."""
+    """a exp(u + v) + b exp(u - v) as exp(u) times cosh v and sinh v, where that is no longer.
+
+    v is odd in those generators. Two bells in a mean stay apart: in floats they would be 0 * oo.
+    """
+    is_odd = partial(_is_odd_in, indices)
+
+    def is_bell(even: Ratio) -> bool:
+        return indices is centres and bool(even.split(lambda m: any(m[k] for k in centres))[0])
+
     groups: dict[Any, list[tuple[Product, Ratio, Ratio]]] = defaultdict(list)
     for term in terms:
         odd, even = term.exponent.split(is_odd)
         pair = frozenset((odd.key(), (-odd).key()))
         groups[even.key(), pair, term.roots, term.rest].append((term, odd, even))
     for group in groups.values():
-        if len(group) == 2:
+        if len(group) == 2 and not is_bell(group[0][2]):
             (first, odd, even), (second, _, _) = group
             weights = [
                 (first.weight + second.weight).reduced(),

@@ -26,8 +26,6 @@ from npnsym.symbolic.unevaluated.moment import (
 )
 from npnsym.symbols import x
 
-_NAMES = (sp.Symbol("X_i"), sp.Symbol("X_j"))
-
 
 class Covariance(Moment):
     """Cov(f^(k)(X_i), g^(l)(X_j)), at the arguments (f, g, k, l) and the Gaussian's five."""
@@ -81,6 +79,12 @@ class Covariance(Moment):
         )
         return inside + sp.Add(*(entry.diff(symbol) * s for entry, s in zip(gaussian, slopes)))
 
+    def _is_smooth_at_zero(self, symbol: sp.Symbol) -> bool:
+        law = self._gaussian
+        margin = law.var_i if law == NormalPair.twice(law.first) else law.determinant
+        is_in_f = any(symbol in body.free_symbols for body in self.args[:2])
+        return not is_in_f and sp.expand(margin.subs(symbol, 0)) != 0
+
     def _eval_rewrite_as_Sum(self, *_: sp.Basic, **__: Any) -> sp.Expr | None:
         """For an undefined f, the paper's equation (8), less the product of the means."""
         from npnsym.symbolic.closed_forms import gaussian_moment
@@ -111,20 +115,26 @@ class Covariance(Moment):
         f, g = (sp.Lambda(BOUND, body.args[0].doit()) for body in self.args[:2])
         return tau(f, g, cov=[[var_i, cov], [cov, var_j]], mean=mean)
 
+    @property
+    def _names(self) -> list[sp.Symbol]:
+        return self._bound_names("X_i", "X_j")
+
     def _shown(self) -> list[sp.Expr]:
-        return [self.args[i].shown(self.args[i + 2], _NAMES[i]) for i in (0, 1)]
+        return [self.args[i].shown(self.args[i + 2], self._names[i]) for i in (0, 1)]
 
     def _operator(self, tex: Any) -> tuple[str, list[sp.Expr]]:
         law = self._gaussian
         var_i, var_j, cov, mean_i, mean_j = map(tex, law)
         if self.args[0:3:2] == self.args[1:4:2] and law == NormalPair.twice(law.first):
-            return rf"\operatorname{{Var}}_{{X_i \sim N({mean_i}, {var_i})}}", self._shown()[:1]
+            normal = rf"{self._names[0]} \sim N({mean_i}, {var_i})"
+            return rf"\operatorname{{Var}}_{{{normal}}}", self._shown()[:1]
         means = f"; {mean_i}, {mean_j}" if any(law.means) else ""
         return rf"\operatorname{{Cov}}_{{{var_i}, {var_j}, {cov}{means}}}", self._shown()
 
     def _sympystr(self, printer: Any) -> str:
         var_i, var_j, cov, mean_i, mean_j = map(printer._print, self._gaussian)
         law = f"cov=[[{var_i}, {cov}], [{cov}, {var_j}]], mean=[{mean_i}, {mean_j}]"
+        law += "" if self._names[0].name == "X_i" else f", over={self._names}"
         return f"Covariance({', '.join(map(printer._print, self._shown()))}, {law})"
 
 

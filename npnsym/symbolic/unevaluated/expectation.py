@@ -48,6 +48,10 @@ class Expectation(Moment):
         by_mean, by_var = (Expectation(body, k + n, var, mean) for n in (1, 2))
         return inside + mean.diff(symbol) * by_mean + var.diff(symbol) * by_var / 2
 
+    def _is_smooth_at_zero(self, symbol: sp.Symbol) -> bool:
+        body, _, var, _ = self.args
+        return symbol not in body.free_symbols and var.subs(symbol, 0) != 0
+
     def _eval_rewrite_as_Sum(self, *_: sp.Basic, **__: Any) -> sp.Expr | None:
         """For an undefined f, the paper's equations (5) and (6)."""
         body, k, var, mean = self.args
@@ -67,14 +71,14 @@ class Expectation(Moment):
 
     def _operator(self, tex: Any) -> tuple[str, list[sp.Expr]]:
         body, k, var, mean = self.args
-        return rf"\mathbb{{E}}_{{X \sim N({tex(mean)}, {tex(var)})}}", [
-            body.shown(k, sp.Symbol("X"))
-        ]
+        (name,) = self._bound_names("X")
+        return rf"\mathbb{{E}}_{{{name} \sim N({tex(mean)}, {tex(var)})}}", [body.shown(k, name)]
 
     def _sympystr(self, printer: Any) -> str:
-        body, k, var, mean = self.args
-        inside, var, mean = map(printer._print, (body.shown(k, sp.Symbol("X")), var, mean))
-        return f"Expectation({inside}, var={var}, mean={mean})"
+        (body, k, var, mean), (name,) = self.args, self._bound_names("X")
+        inside, var, mean = map(printer._print, (body.shown(k, name), var, mean))
+        over = "" if name.name == "X" else f", over={name}"
+        return f"Expectation({inside}, var={var}, mean={mean}{over})"
 
 
 def expectation_of(expr: sp.Expr, k: sp.Expr, normal: Normal) -> sp.Expr:

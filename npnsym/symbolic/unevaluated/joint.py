@@ -98,6 +98,10 @@ class JointExpectation(Estimated):
         body, mean, cov = self.args
         return MultiNormal(tuple(body.args[1]), tuple(map(tuple, cov)), tuple(mean))
 
+    def _is_smooth_at_zero(self, symbol: sp.Symbol) -> bool:
+        determinant = sp.Matrix(self.law.cov).subs(symbol, 0).det()
+        return symbol not in self.args[0].free_symbols and sp.expand(determinant) != 0
+
     def numeric(self) -> tuple[sp.Expr, MultiNormal]:
         """With exact numbers, and no variable that the others decide."""
         law, rounded = self.law, self.args[2].has(sp.Float)

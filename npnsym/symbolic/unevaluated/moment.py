@@ -18,6 +18,7 @@ from npnsym.inputs.forms import is_abstract, read_expression
 from npnsym.inputs.laws import NormalPair
 from npnsym.kinds import Matrix, Number
 from npnsym.special.base import as_float, as_mpmath_code, at_numbers, refuse_code
+from npnsym.symbolic.unevaluated.expansion import leading_term, taylor_series
 from npnsym.symbols import x
 
 # The index is fixed so that a pickled moment equals one made in another process.
@@ -114,11 +115,20 @@ class Moment(sp.Expr):
         return self._code(printer, as_mpmath_code(printer, (*_ordered(self), sp.S.Zero)))
 
     def _eval_nseries(self, symbol: sp.Symbol, n: int, logx: Any, cdir: int = 0) -> sp.Expr:
-        if self.subs(symbol, 0).has(sp.zoo, sp.nan):
-            raise sp.PoleError("An unevaluated moment has no series at infinity.")
-        slopes = (self.diff(symbol, k).subs(symbol, 0).doit() for k in range(n))
-        terms = (slope * symbol**k / sp.factorial(k) for k, slope in enumerate(slopes))
-        return sp.Add(*terms, sp.Order(symbol**n, symbol))
+        return taylor_series(self, symbol, n, cdir)
+
+    def _eval_as_leading_term(self, symbol: sp.Symbol, logx: Any, cdir: int) -> sp.Expr:
+        return leading_term(self, symbol, cdir)
+
+    def _is_smooth_at_zero(self, symbol: sp.Symbol) -> bool:
+        """True where the symbol moves only the law, and that keeps a density."""
+        return False
+
+    def _bound_names(self, *usual: str) -> list[sp.Symbol]:
+        """The letter X gives way to a parameter of that name."""
+        taken = {symbol.name for symbol in self.free_symbols}
+        choices = ([name.replace("X", letter) for name in usual] for letter in "XZUVW")
+        return [*map(sp.Symbol, next(own for own in choices if taken.isdisjoint(own)))]
 
     def _latex(self, printer: Any) -> str:
         name, arguments = self._operator(printer._print)
