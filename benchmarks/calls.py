@@ -16,6 +16,7 @@ COMMANDS = (
     ("-m", "npnsym", "derive", "sin(x)"),
     ("-m", "npnsym", "check", "sin(x)"),
 )
+VARIANCES = np.random.default_rng(0).uniform(1, 3, (2, 10**6))
 QUANTISER = "quantize(x, [-1, 0, 1], [-3, -1, 1, 3])"
 
 
@@ -40,6 +41,9 @@ CALLS = {
     "`check`, Mish": lambda: ns.check("mish(x)"),
     "`lambdify`, GELU, a million points": lambda: at_points("gelu(x)", 10**6),
     "`lambdify`, tanh, 100 points": lambda: at_points("tanh(x)", 100),
+    "`transform_pairs`, Mish, a million pairs with their own variances": lambda: ns.transform_pairs(
+        "mish(x)", cov=np.linspace(-1, 1, 10**6), var=tuple(VARIANCES)
+    ),
     "`transform_covariance`, GELU, d = 30, 40 digits": lambda: ns.transform_covariance(
         "gelu(x)", covariance(30, 40), dps=40
     ),

@@ -1,9 +1,11 @@
 """Floats over a grid of functions, regimes and interfaces. Each row gives its worst cell."""
 
 import time
+from unittest import mock
 
 import numpy as np
 import sympy as sp
+from threadpoolctl import threadpool_limits
 
 import npnsym as ns
 from benchmarks.matrices import SIZE, erf, fastest, gelu, relu, tanh_rule, unvalidated
@@ -100,6 +102,14 @@ def large():
         yield f"`{f}`", *shown, f"{cells[worst][1]}, {worst}", far[1]
 
 
+def on_one_thread():
+    cov, _ = law("strong", SIZE)
+    with threadpool_limits(1), mock.patch("os.cpu_count", lambda: 1):
+        for f in list(PEERS)[:5]:
+            ours, theirs = seconds(as_matrix(f, cov, None)), fastest(PEERS[f], cov, repeats=3)
+            yield f"`{f}`", f"{duration(ours)} ({theirs / ours:.3g}x)"
+
+
 def small():
     laws = {regime: law(regime, SMALL) for regime in REGIMES}
     for f in PEERS:
@@ -156,6 +166,7 @@ def lags():
 def main():
     header = ["f", "Weak", "Strong", "Within 1e-6", "Worst at zero means", "Far means"]
     print_table(f"Dense covariance, d = {SIZE}", header, large())
+    print_table("On one thread", ["f", "Strong"], on_one_thread())
     header = ["f", "`transform_covariance`", "`transform_pairs`", "`lambdify`"]
     print_table(f"Each interface, d = {SMALL}", header, small())
     print_table("100 layers on 500 points", ["f, w, b", "Time", "Error"], recursions())

@@ -26,6 +26,7 @@ _TINY, _MANY_VARIABLES = 1e-3, 64  # where a short exact series saves finding th
 _NEAR_ONE = 0.99  # past which a formula is evaluated with care from the start
 _LAST_RESORT = 5e-11
 _BLOCK = 1 << 16  # values in one step, so that they stay in the cache
+_TABLED_PAIRS = 1 << 13  # whose tables are in memory at once
 _ENTRIES_PER_VARIABLE = 3  # past which precise coefficients are cheaper than precise entries
 _FEW_ENTRIES, _MANY_ENTRIES, _COUNTLESS = 30, 1000, 500_000
 _OF_NODES = Tolerance(1e-13, np.inf)
@@ -35,6 +36,20 @@ def covariances(variables: Variables, i: Array, j: Array, cov: Array) -> Array:
     checker = variables.checker
     rho = cov * checker.inverse[i] * checker.inverse[j]
     return _Entries(variables, i, j, rho, cov).solved()
+
+
+def unshared_covariances(variables: Variables, i: Array, j: Array, cov: Array) -> Array:
+    """For very many pairs that share few variables, so that a table for each would not pay."""
+    checker = variables.checker
+    values = _Entries(
+        variables, i, j, cov * checker.inverse[i] * checker.inverse[j], cov
+    ).untabled()
+    for rows in _blocks(np.flatnonzero(np.isnan(values)), _BLOCK // _TABLED_PAIRS):
+        like, places = np.unique([i[rows], j[rows]], return_inverse=True)
+        own = variables.rescaled(like, np.ones(len(like)), variables.tolerance)
+        first, second = places.reshape(2, -1)
+        values[rows] = covariances(own, first, second, cov[rows])
+    return values
 
 
 def _correlations(variables: Variables, pairs: Pairs) -> Array:
@@ -84,7 +99,16 @@ class _Entries:
             *(partial(self._by_long_series, order) for order in ORDERS[3:]),
             self._precisely,
         ]
-        for route in routes if self._variables.tolerance.may_fail else routes + slow_routes:
+        return self._through(routes if self._variables.tolerance.may_fail else routes + slow_routes)
+
+    def untabled(self) -> Array:
+        """NaN where the routes that need no Hermite coefficients fail."""
+        return self._through(
+            [self._by_interpolation_if_narrow, self._by_formulas, self._by_interpolation]
+        )
+
+    def _through(self, routes: list[Callable[[], object]]) -> Array:
+        for route in routes:
             if self._open.any():
                 route()
         self._values[self._open] = np.nan

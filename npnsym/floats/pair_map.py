@@ -20,6 +20,7 @@ from npnsym.inputs.matrices import Array, InputMatrix, diagonal
 from npnsym.symbols import x
 
 _MOST_UNTILED = 2000
+_MOST_TABLED, _LEAST_SHARING = 10_000, 8  # variables; and pairs for each, for a table to pay
 _USUAL = Tolerance()
 
 
@@ -63,11 +64,13 @@ class PairMap:
 
     def covariances(self) -> Array:
         variables, cov = self.variables, self._cov
-        if cov.size > _MOST_UNTILED:
+        is_unshared = len(variables.var) > max(_MOST_TABLED, cov.size / _LEAST_SHARING)
+        if cov.size > _MOST_UNTILED and not is_unshared:
             return tiles.covariance_array(variables, self.i, self.j, cov).reshape(self.shape)
         i, j = (np.broadcast_to(own, cov.shape).ravel() for own in (self.i, self.j))
         variables.checker.correlation(cov.ravel(), i, j)
-        return entries.covariances(variables, i, j, cov.ravel()).reshape(self.shape)
+        solve = entries.unshared_covariances if is_unshared else entries.covariances
+        return solve(variables, i, j, cov.ravel()).reshape(self.shape)
 
     def product_moments(self) -> Array:
         values = self.covariances().reshape(self._cov.shape)

@@ -20,6 +20,7 @@ from npnsym.elementary.table import EVEN, ODD
 from npnsym.errors import InputError, PrecisionError
 from npnsym.floats import bounded, formulas, narrow
 from npnsym.floats.hermite import Expansion, expand
+from npnsym.floats.interpolation import Fits
 from npnsym.floats.pairs import Tolerance
 from npnsym.floats.samplers import Described
 from npnsym.floats.saturation import near_its_limit
@@ -36,6 +37,7 @@ ORDERS = (16, 64, 256, 1024, 4096)
 FLOAT_DIGITS = 16
 _USUAL = Tolerance()
 _FORMULA_TOLERANCE = 1e-13
+_MANY = 5000  # variables, past which a fit is quicker than an integral for each
 _QUIET = 5e-15  # of a coefficient
 _FAINT_MEAN = 1e-4  # of the deviation
 
@@ -237,6 +239,11 @@ class Variables:
                 if not len(rows := rows[~good]):
                     break
         missing = firsts[np.isnan(values[firsts])]
+        if len(missing) > _MANY:
+            for family in np.flatnonzero(np.bincount(self.family[missing]) > _MANY):
+                rows = missing[self.family[missing] == family]
+                values[rows] = self._fitted(rows, which)
+            missing = missing[np.isnan(values[missing])]
         if len(missing):
             self.table(ORDERS[int(self.tabulated.any())], missing)
             missing = missing[np.isnan(values[missing])]
@@ -245,6 +252,17 @@ class Variables:
                 values[i] = self._precisely(i, which)
                 progress.advance(1)
         return values[self.representative]
+
+    def _fitted(self, rows: Array, which: int) -> Array:
+        """Of variables that differ in variance alone. NaN where no fit serves."""
+
+        def sample(nodes: Array) -> Array:
+            own = self.rescaled(np.full(nodes.shape[1], rows[0]), np.exp(nodes[0]), self.tolerance)
+            return own.deviation if which else own.expectation
+
+        fits = Fits(sample, lambda found: _FORMULA_TOLERANCE * abs(found).min())
+        values, errors = fits.at(np.log(self.var[None, rows] / self.var[rows[0]]))
+        return np.where(np.isinf(errors), np.nan, values)
 
     def _precisely(self, i: int, which: int) -> float:
         f = self.transforms[self.kinds[i]]

@@ -245,3 +245,13 @@ def test_countless_entries_whose_formula_cancels(no_backend):
     result = ns.transform_covariance("clip(x, -1, 1)", cov, validate=False)
     for i, j in ((0, 1), (7, 1049), (600, 802)):
         assert result[i, j] == pytest.approx(precisely("clip(x, -1, 1)", cov, i, j), abs=1e-12)
+
+
+@pytest.mark.parametrize(("f", "quantity"), [("mish(x)", "tau"), ("softplus(x)", "product_moment")])
+def test_pairs_that_each_have_their_own_variances(f, quantity, no_backend):
+    var = np.random.default_rng(0).uniform(1, 3, (2, 12_000))
+    cov = np.linspace(1e-6, 0.9, 12_000)
+    result = ns.transform_pairs(f, cov=cov, var=tuple(var), quantity=quantity)
+    for k in (0, 11_000):
+        law = np.array([[var[0, k], cov[k]], [cov[k], var[1, k]]])
+        assert result[k] == pytest.approx(precisely(f, law, 0, 1, quantity=quantity), rel=1e-11)
