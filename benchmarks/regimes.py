@@ -86,6 +86,10 @@ def means(cov, mean):
     return np.zeros(len(cov)) if mean is None else mean
 
 
+def beside(ours, theirs):
+    return f"{duration(ours)} ({float(f'{theirs / ours:.2g}'):,g}x)"
+
+
 def large():
     laws = {regime: law(regime, SIZE) for regime in REGIMES}
     for f, peer in PEERS.items():
@@ -95,7 +99,7 @@ def large():
                 theirs = fastest(peer, cov, repeats=3)
             theirs *= SIZE * (SIZE + 1) / 1000 if peer is tanh_rule else 1
             ours = seconds(as_matrix(f, cov, mean))
-            cells[regime] = theirs / ours, f"{duration(ours)} ({theirs / ours:.3g}x)"
+            cells[regime] = theirs / ours, beside(ours, theirs)
         far = cells.pop("far means")
         worst = min(cells, key=cells.get)
         shown = (cells[regime][1] for regime in ("weak", "strong", "1e-6"))
@@ -107,7 +111,7 @@ def on_one_thread():
     with threadpool_limits(1), mock.patch("os.cpu_count", lambda: 1):
         for f in list(PEERS)[:5]:
             ours, theirs = seconds(as_matrix(f, cov, None)), fastest(PEERS[f], cov, repeats=3)
-            yield f"`{f}`", f"{duration(ours)} ({theirs / ours:.3g}x)"
+            yield f"`{f}`", beside(ours, theirs)
 
 
 def small():

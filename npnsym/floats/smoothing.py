@@ -1,7 +1,7 @@
 """The mean of g(m + s Z) at many m and s, which is the inner integral of a pair."""
 
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from math import comb
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from npnsym.analysis.spelling import spelt_out
 from npnsym.analysis.transform import Transform
 from npnsym.errors import PrecisionError
 from npnsym.floats import panels
+from npnsym.floats.grids import Grids
 from npnsym.floats.hermite import density
 from npnsym.floats.samplers import Cuts, Described
 from npnsym.inputs.matrices import Array
@@ -23,6 +24,8 @@ _EPS = 2.0**-53
 _CANCELLED = 2e-13
 _MOST_DEGREE, _MOST_KNOTS = 4, 100_000
 _LADDER = 3, 6, 12, 24  # of Gauss-Hermite rules
+_ROUNDED = 2e-15  # of a mean from a grid
+_GRID_REACH, _PROBES = 14, np.array([-1.07, 0.13, 0.93])  # deviations
 _BLOCK = 1 << 12  # panels
 
 
@@ -157,6 +160,7 @@ class Function:
     def __init__(self, f: Transform, scale: Array, mean: Array) -> None:
         ends = (mean - panels.REACH * scale).min(), (mean + panels.REACH * scale).max()
         self.spline, self._described = spline_of(f) or _rounding_spline(f, *ends), Described(f)
+        self._grids = Grids(self._closely)
         if self.spline:
             self.cuts = self.spline.knots
         else:
@@ -196,20 +200,29 @@ class Function:
                 return values, errors
         else:
             values, errors, rows = np.zeros(len(m)), np.zeros(len(m)), np.arange(len(m))
-        first, last = first[rows], last[rows]
-        is_left, clear = first < last, rows[first == last]
+        is_left = first[rows] < last[rows]
+        clear = rows[~is_left]
         values[clear], errors[clear] = self._by_hermite(request.where(clear))
         is_left |= np.isinf(errors[rows])
-        rows, first, most = rows[is_left], first[is_left], (last - first).max(initial=0)
-        for start in range(0, len(rows), step := max(8, _BLOCK // (most + 4))):
-            own = rows[start : start + step]
-            places = np.minimum(
-                first[start : start + step, None] + np.arange(most), len(self.cuts) - 1
-            )
-            values[own], errors[own] = self._by_panels(request.where(own), self.cuts[places])
+        rows = rows[is_left]
+        if not self.spline and len(rows):
+            found, errors[rows] = self._grids.at(m[rows], s[rows])
+            values[rows] = found - centre[rows]
+            rows = rows[~(errors[rows] <= np.maximum(allowed[rows], _ROUNDED * abs(found)))]
+        values[rows], errors[rows] = self._by_panels(request.where(rows))
         return values, errors
 
-    def _at(self, request: Request, rows: Array, u: Array) -> tuple[Array, Array]:
+    def _closely(self, centres: Array, scale: float) -> tuple[Array, Array]:
+        """To the rounding of f's own size nearby."""
+        ones = np.ones(len(centres))
+        near = centres[:, None] + scale * _PROBES
+        size = abs(self._described(near, 0.0)).max(axis=1)
+        allowed = 4 * _EPS * size + 1e-305
+        return self._by_panels(
+            Request(centres, scale * ones, 0 * ones, size, allowed, _GRID_REACH * ones)
+        )
+
+    def _at(self, request: Request, rows: Array, u: Array, _: Any = None) -> tuple[Array, Array]:
         m, s, centre, floor = (column[rows, None] for column in request[:4])
         return self.less(centre, m + s * u, floor)
 
@@ -225,8 +238,15 @@ class Function:
             errors[rows[done]], rows = (change / 4 + noise)[done], rows[~done]
         return values, errors
 
-    def _by_panels(self, request: Request, cuts: Array) -> tuple[Array, Array]:
-        places = (cuts - request.mean[:, None]) / request.scale[:, None]
-        return panels.means(
-            lambda rows, u, _: self._at(request, rows, u), places, request.allowed, request.reach
-        )
+    def _by_panels(self, request: Request) -> tuple[Array, Array]:
+        m, s, _, _, _, reach = request
+        first, last = (np.searchsorted(self.cuts, m + side * reach * s) for side in (-1, 1))
+        most, (values, errors) = (last - first).max(initial=0), np.zeros((2, len(m)))
+        for start in range(0, len(m), step := max(8, _BLOCK // (most + 4))):
+            own = request.where(rows := np.arange(start, min(start + step, len(m))))
+            cuts = self.cuts[np.minimum(first[rows, None] + np.arange(most), len(self.cuts) - 1)]
+            places = (cuts - own.mean[:, None]) / own.scale[:, None]
+            values[rows], errors[rows] = panels.means(
+                partial(self._at, own), places, own.allowed, own.reach
+            )
+        return values, errors

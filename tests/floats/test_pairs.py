@@ -255,3 +255,10 @@ def test_pairs_that_each_have_their_own_variances(f, quantity, no_backend):
     for k in (0, 11_000):
         law = np.array([[var[0, k], cov[k]], [cov[k], var[1, k]]])
         assert result[k] == pytest.approx(precisely(f, law, 0, 1, quantity=quantity), rel=1e-11)
+
+
+@pytest.mark.parametrize("f", ["softsign(x)", "silu(x)"])
+def test_a_huge_variance_near_one(f, no_backend):
+    result = ns.transform_covariance(f, cov := kernel(8, 1e-6, 1e9))
+    for i, j in ((0, 1), (2, 6)):
+        assert result[i, j] == pytest.approx(precisely(f, cov, i, j), rel=1e-12)
