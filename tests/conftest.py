@@ -1,3 +1,4 @@
+import gc
 import sys
 
 import matplotlib
@@ -6,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 matplotlib.use("Agg")
+gc.set_threshold(50_000)  # SymPy's caches make each full collection slow
 
 settings.register_profile(
     "quick",

@@ -133,7 +133,7 @@ class _Evaluation:
         xp, kind = self._xp, type(expr)
         if expr.is_Add and (determinant := self._determinant(expr)) is not None:
             return determinant
-        if expr.is_Mul and any(isinstance(factor, sp.exp) for factor in expr.args):
+        if expr.is_Mul and any(f.func in (sp.exp, sp.Add) and f.has(sp.exp) for f in expr.args):
             mantissa, logarithm = self._scaled(expr)
             size = xp.exp(logarithm + 0 * self._first)
             return xp.where(size == 0, size, mantissa * size)
@@ -182,6 +182,9 @@ class _Evaluation:
             steep, plain = sp.sift(expr.args, lambda factor: factor.has(*_STEEP), binary=True)
             mantissas, logarithms = zip(*map(self._scaled, steep))
             return reduce(mul, mantissas, self(sp.Mul(*plain))), sum(logarithms)
+        if expr.is_Pow and expr.exp.is_Integer and expr.exp > 0 and expr.has(*_STEEP):
+            mantissa, logarithm = self._scaled(expr.base)
+            return mantissa ** int(expr.exp), logarithm * int(expr.exp)
         if expr.is_Add and expr.has(*_STEEP):
             parts = map(self._scaled, expr.args)
             return special.added(xp, [(own, size + 0 * self._first) for own, size in parts])

@@ -262,3 +262,8 @@ def test_a_huge_variance_near_one(f, no_backend):
     result = ns.transform_covariance(f, cov := kernel(8, 1e-6, 1e9))
     for i, j in ((0, 1), (2, 6)):
         assert result[i, j] == pytest.approx(precisely(f, cov, i, j), rel=1e-12)
+
+
+def test_an_exponential_inside_a_sum_does_not_overflow():
+    function = ns.lambdify([ns.sigma_ii], ns.variance("elu(x)"), "jax")
+    assert function(np.float32(200)) == pytest.approx(float(ns.variance("elu", var=200)), rel=1e-4)
