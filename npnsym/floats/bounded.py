@@ -105,13 +105,17 @@ def _evaluated(expr: sp.Expr, known: _Known) -> Bounded:
     if expr.is_Add and (call := _reflected(expr)):
         value, error = _known(spelt_out(call.args[0]), known)
         return _elementary(call, TABLE[sp.erfc], [(-value, error)])
+    if expr.is_Add and (logistic := _logistic(expr)):
+        return _known(logistic, known)
     if kind is sp.Piecewise:
         return _branches(expr, known)
     row = row_of(expr)
     if kind not in _RULES and not (row and row.floats):
         return _UNKNOWN
     arguments = [_known(spelt_out(argument), known) for argument in expr.args]
-    if kind in _RULES or not row:
+    if kind is sp.log and sp.S.One in sp.Add.make_args(expr.args[0]):
+        found = _log1p(_known(spelt_out(expr.args[0] - 1), known))
+    elif kind in _RULES or not row:
         found = _RULES[kind](*arguments)
     else:
         found = _elementary(expr, row, arguments)
@@ -128,6 +132,21 @@ def _evaluated(expr: sp.Expr, known: _Known) -> Bounded:
 def _reflected(total: sp.Expr) -> sp.Expr | None:
     """SymPy writes erfc(-u) as 2 - erfc(u), which cancels. This is that erfc(u)."""
     return 2 - total if isinstance(2 - total, sp.erfc) else None
+
+
+@lru_cache(maxsize=1024)
+def _logistic(total: sp.Expr) -> sp.Expr | None:
+    """c (1 + tanh u) or c (1 - tanh u), in a form that keeps its digits in the tail."""
+    level, rest = total.as_coeff_Add()
+    weight, call = rest.as_coeff_Mul()
+    if not (isinstance(call, sp.tanh) and abs(weight) == abs(level)):
+        return None
+    return spelt_out(2 * level / (1 + sp.exp(-2 * weight / level * call.args[0])))
+
+
+def _log1p(a: Bounded) -> Bounded:
+    value = np.log1p(a[0])
+    return value, a[1] / np.maximum(1 + a[0] - a[1], 0) + 2 * _rounding(value)
 
 
 @lru_cache(maxsize=1024)

@@ -24,7 +24,7 @@ from npnsym.symbols import x
 
 _BITS = 56
 _UNDERFLOW = -1075  # in bits
-_TAIL_LOSS = 2.0**-50  # for each factor of e by which a value is small
+_TAIL_LOSS = 2.0**-49  # for each factor of e by which a value is small
 _NODES = 22  # of a fit
 _ELLIPSE = 8
 _MOST_FIT_BITS = 4096

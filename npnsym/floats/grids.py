@@ -12,8 +12,8 @@ import numpy as np
 from npnsym.floats.hermite import density
 from npnsym.inputs.matrices import Array
 
-# From centres and one deviation: the means, and their errors.
-Means = Callable[[Array, float], tuple[Array, Array]]
+# From centres, one deviation and a size beside which rounding is let pass: means, and their errors.
+Means = Callable[[Array, float, float], tuple[Array, Array]]
 
 # The grid's deviation is two of its steps, and the noise's from 2 to 3.5. The rule is then exact
 # to exp(-39), and this many steps on each side reach 9 deviations.
@@ -29,14 +29,15 @@ class Grids:
     def __init__(self, means: Means) -> None:
         self._means, self._stretch = means, cache(self._found)
 
-    def _found(self, level: int, place: int) -> tuple[Array, Array]:
+    def _found(self, level: int, place: int, floor: float) -> tuple[Array, Array]:
         step = 2.0 ** (level / 2)
         centres = step * (place * _STRETCH + np.arange(-_REACH, _STRETCH + _REACH + 2))
-        return self._means(centres, 2 * step)
+        return self._means(centres, 2 * step, floor)
 
-    def at(self, mean: Array, scale: Array) -> tuple[Array, Array]:
+    def at(self, mean: Array, scale: Array, floors: Array) -> tuple[Array, Array]:
         """And their errors, which are infinite where too few share a grid."""
         values, errors = np.zeros(len(mean)), np.full(len(mean), np.inf)
+        floor = float(16 ** np.floor(np.log2(floors.min()) / 4))
         levels = np.floor(2 * np.log2(scale)) - 3
         steps = 2.0 ** (levels / 2)
         keys = levels + 1j * np.floor(mean / steps / _STRETCH)
@@ -47,10 +48,11 @@ class Grids:
                 int(shared[k].imag),
                 np.flatnonzero(owners == k),
             )
+            grid = self._stretch(level, place, floor)
             for rows in np.array_split(own, 1 + len(own) // _BLOCK):
                 position = mean[rows] / steps[rows] - place * _STRETCH
                 noise = np.sqrt((scale[rows] / steps[rows]) ** 2 - 4)
-                values[rows], errors[rows] = _summed(*self._stretch(level, place), position, noise)
+                values[rows], errors[rows] = _summed(*grid, position, noise)
         return values, errors
 
 

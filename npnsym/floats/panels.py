@@ -12,6 +12,7 @@ from npnsym.inputs.matrices import Array
 Integrand = Callable[[Array, Array, Array], tuple[Array, Array]]
 
 REACH = 38.0  # past which the density underflows
+WIDTH = 6.0  # of those that hold the mass
 _EDGES = np.array([-REACH, -22, -14, -8.4, -2.8, 2.8, 8.4, 14, 22, REACH])
 _SIZE = 24
 _NODES, _WEIGHTS = legendre.leggauss(_SIZE)

@@ -24,7 +24,6 @@ _MOST_PASSES = 3
 _FLAT = 1e-2
 _THIN = 0.25
 _FEW_CUTS = 6
-_MOST_WORK = 5000  # products of cuts, past which the backend is as quick
 _BLOCK = 1 << 12  # panels
 
 
@@ -43,15 +42,14 @@ def covariances(variables: Variables, pairs: Pairs, centred: bool = True) -> tup
                 rows = np.flatnonzero((classes == own) & variables.varying)
                 sides[own] = _Side(variables, rows, centred)
             first, second = (sides[own] for own in both)
-            cuts = len(first.function.cuts) + 3 * len(second.function.cuts)
-            if second.function.spline or cuts * len(second.function.cuts) < _MOST_WORK:
-                rows = np.flatnonzero(codes == code)
-                step = max(1, _BLOCK // (cuts + 8) // (1 if second.function.spline else 4))
-                blocks = [rows[start : start + step] for start in range(0, len(rows), step)]
-                found = threads.each(
-                    partial(_solved, first, second), [pairs.where(b) for b in blocks]
-                )
-                values[rows], errors[rows] = np.hstack(found)
+            size = 8 + len(first.function.edges) + 3 * len(second.function.edges)
+            rows = np.flatnonzero(codes == code)
+            step = max(1, _BLOCK // size // (1 if second.function.spline else 4))
+            blocks = [
+                pairs.where(rows[start : start + step]) for start in range(0, len(rows), step)
+            ]
+            found = threads.each(partial(_solved, first, second), blocks)
+            values[rows], errors[rows] = np.hstack(found)
     return values, errors
 
 
@@ -92,8 +90,8 @@ class _Side:
         )
         self.shift[rows], self.doubt[rows] = self.function.smoothed(request)
 
-    def standardised_cuts(self, rows: Array) -> Array:
-        return np.asarray((self.function.cuts - self.mean[rows, None]) / self.scale[rows, None])
+    def standardised(self, places: Array, rows: Array) -> Array:
+        return np.asarray((places - self.mean[rows, None]) / self.scale[rows, None])
 
 
 def _solved(first: _Side, second: _Side, pairs: Pairs) -> Array:
@@ -133,7 +131,9 @@ def _integrated(f: _Side, g: _Side, pairs: Pairs, allowed: Array) -> tuple[Array
         right[rows, columns], doubt[rows, columns] = g.function.smoothed(request)
         return left * right, abs(left) * doubt + rounding * abs(right)
 
-    cuts = np.hstack([f.standardised_cuts(i), _layers(g.standardised_cuts(j), rho, sine)])
+    layers = _layers(g.standardised(g.function.cuts, j), rho, sine)
+    bends = g.standardised(np.setdiff1d(g.function.edges, g.function.cuts), j) / rho[:, None]
+    cuts = np.hstack([f.standardised(f.function.edges, i), layers, bends])
     joint, error = panels.means(integrand, cuts, allowed)
     means = f.shift[i] * g.shift[j]
     error += abs(f.shift[i]) * g.doubt[j] + f.doubt[i] * abs(g.shift[j])

@@ -63,8 +63,9 @@ class Described:
     def __call__(self, points: Array, floor: Any = 0.0) -> Array:
         return values_of(self._expr, points, 128 * _EPS, floor)
 
-    def cuts(self, scale: Array, mean: Array, radius: int) -> Cuts:
-        return _cuts(self._expr, Window.of(scale, mean), radius)
+    def cuts(self, scale: Array, mean: Array, radius: int, wide: float = 1 / 3) -> Cuts:
+        """A feature has none if it is `wide`. That and the radius are in deviations."""
+        return _cuts(self._expr, Window.of(scale, mean), radius, wide)
 
     def tails(self, scale: Array, mean: Array) -> Callable[[Array, Array, Array, float], Array]:
         """From some variables' scales, means and centres, and a radius: the energy beyond it."""
@@ -82,9 +83,9 @@ class Described:
 
 
 @lru_cache(maxsize=256)
-def _cuts(expr: sp.Expr, window: Window, radius: int) -> Cuts:
+def _cuts(expr: sp.Expr, window: Window, radius: int, wide: float) -> Cuts:
     reach = radius * window.scale
-    found = features.cuts(expr, window.lowest - reach, window.highest + reach, window.scale / 3)
+    found = features.cuts(expr, window.lowest - reach, window.highest + reach, window.scale * wide)
     places, owners = np.unique([cut.place for cut in found], return_inverse=True)
     return Cuts(places, np.bincount(owners, [cut.jump for cut in found], len(places)))
 

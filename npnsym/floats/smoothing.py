@@ -24,6 +24,7 @@ _EPS = 2.0**-53
 _CANCELLED = 2e-13
 _MOST_DEGREE, _MOST_KNOTS = 4, 100_000
 _LADDER = 3, 6, 12, 24  # of Gauss-Hermite rules
+_FINEST = 30  # a feature that has no cuts is wider than the largest scale over this
 _ROUNDED = 2e-15  # of a mean from a grid
 _GRID_REACH, _PROBES = 14, np.array([-1.07, 0.13, 0.93])  # deviations
 _BLOCK = 1 << 12  # panels
@@ -153,18 +154,28 @@ class Request(NamedTuple):
     def where(self, rows: Array) -> "Request":
         return Request(*(column[rows] for column in self))
 
+    def within(self, places: Array) -> Array:
+        """For each normal, the start and the end of the range of those that it reaches."""
+        return np.searchsorted(places, self.mean + np.outer([-1, 1], self.reach * self.scale))
+
 
 class Function:
-    """f for variables of like scale. Between its `cuts` it is smooth, with no narrow feature."""
+    """f for variables of like scale. Between its `cuts` it is smooth, with no narrow feature.
+
+    The `edges` are those and more. Between them, one rule serves on a whole panel of the normal.
+    """
 
     def __init__(self, f: Transform, scale: Array, mean: Array) -> None:
         ends = (mean - panels.REACH * scale).min(), (mean + panels.REACH * scale).max()
         self.spline, self._described = spline_of(f) or _rounding_spline(f, *ends), Described(f)
+        self._finest = scale.max() / _FINEST
         self._grids = Grids(self._closely)
         if self.spline:
-            self.cuts = self.spline.knots
+            self.cuts = self.edges = self.spline.knots
         else:
-            self.cuts = self._bends(self._described.cuts(scale, mean, int(panels.REACH)))
+            found = partial(self._described.cuts, scale, mean, int(panels.REACH))
+            self.cuts = self._bends(found())
+            self.edges = np.union1d(self.cuts, self._bends(found(panels.WIDTH)))
 
     def _bends(self, cuts: Cuts) -> Array:
         """Those amid five in a straight line are left out, as where tanh has saturated."""
@@ -187,8 +198,8 @@ class Function:
 
     def smoothed(self, request: Request) -> tuple[Array, Array]:
         """The means and their errors. Each route takes what the last one left."""
-        m, s, centre, floor, allowed, reach = request
-        first, last = (np.searchsorted(self.cuts, m + side * reach * s) for side in (-1, 1))
+        m, s, centre, floor, allowed, _ = request
+        first, last = request.within(self.cuts)
         if self.spline:
             values, errors = self.spline.smoothed(m, s, centre, first, last)
             # Under a wide normal, the corrections for two knots cancel.
@@ -200,26 +211,27 @@ class Function:
                 return values, errors
         else:
             values, errors, rows = np.zeros(len(m)), np.zeros(len(m)), np.arange(len(m))
-        is_left = first[rows] < last[rows]
+        # Under a wide normal, a bend could hide between or beyond the nodes of Hermite's rules.
+        is_bent = (s > self._finest) & np.less(*request.within(self.edges))
+        is_left = ((first < last) | is_bent)[rows]
         clear = rows[~is_left]
         values[clear], errors[clear] = self._by_hermite(request.where(clear))
         is_left |= np.isinf(errors[rows])
         rows = rows[is_left]
         if not self.spline and len(rows):
-            found, errors[rows] = self._grids.at(m[rows], s[rows])
+            found, errors[rows] = self._grids.at(m[rows], s[rows], floor[rows])
             values[rows] = found - centre[rows]
             rows = rows[~(errors[rows] <= np.maximum(allowed[rows], _ROUNDED * abs(found)))]
         values[rows], errors[rows] = self._by_panels(request.where(rows))
         return values, errors
 
-    def _closely(self, centres: Array, scale: float) -> tuple[Array, Array]:
-        """To the rounding of f's own size nearby."""
+    def _closely(self, centres: Array, scale: float, floor: float) -> tuple[Array, Array]:
+        """To the rounding of f's own size nearby, or of the floor."""
         ones = np.ones(len(centres))
-        near = centres[:, None] + scale * _PROBES
-        size = abs(self._described(near, 0.0)).max(axis=1)
-        allowed = 4 * _EPS * size + 1e-305
+        size = abs(self._described(centres[:, None] + scale * _PROBES, floor)).max(axis=1)
+        allowed = 4 * _EPS * np.maximum(size, floor) + 1e-305
         return self._by_panels(
-            Request(centres, scale * ones, 0 * ones, size, allowed, _GRID_REACH * ones)
+            Request(centres, scale * ones, 0 * ones, floor * ones, allowed, _GRID_REACH * ones)
         )
 
     def _at(self, request: Request, rows: Array, u: Array, _: Any = None) -> tuple[Array, Array]:
@@ -239,12 +251,11 @@ class Function:
         return values, errors
 
     def _by_panels(self, request: Request) -> tuple[Array, Array]:
-        m, s, _, _, _, reach = request
-        first, last = (np.searchsorted(self.cuts, m + side * reach * s) for side in (-1, 1))
+        m, (first, last) = request.mean, request.within(self.edges)
         most, (values, errors) = (last - first).max(initial=0), np.zeros((2, len(m)))
         for start in range(0, len(m), step := max(8, _BLOCK // (most + 4))):
             own = request.where(rows := np.arange(start, min(start + step, len(m))))
-            cuts = self.cuts[np.minimum(first[rows, None] + np.arange(most), len(self.cuts) - 1)]
+            cuts = self.edges[np.minimum(first[rows, None] + np.arange(most), len(self.edges) - 1)]
             places = (cuts - own.mean[:, None]) / own.scale[:, None]
             values[rows], errors[rows] = panels.means(
                 partial(self._at, own), places, own.allowed, own.reach

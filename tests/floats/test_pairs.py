@@ -267,3 +267,21 @@ def test_a_huge_variance_near_one(f, no_backend):
 def test_an_exponential_inside_a_sum_does_not_overflow():
     function = ns.lambdify([ns.sigma_ii], ns.variance("elu(x)"), "jax")
     assert function(np.float32(200)) == pytest.approx(float(ns.variance("elu", var=200)), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("pair", "cov", "mean"),
+    [
+        (["logsigmoid(x)", "selu(x)"], [[145, -127.4], [-127.4, 112]], [-71, -3]),
+        (["x + exp(-x^2) tanh(x)", "gelu(x)"], [[872, 593.53], [593.53, 404]], [35, 114]),
+    ],
+)
+def test_a_faint_bend_inside_a_panel(pair, cov, mean):
+    found = ns.transform_covariance(pair, cov, mean=mean)[0, 1]
+    expected = ns.evaluate(*pair, cov=cov, mean=mean, dps=17)
+    assert found == pytest.approx(float(expected), rel=1e-12)
+
+
+def test_a_wave_near_one_stays_in_floats(no_backend):
+    result = ns.transform_covariance(f := "tanh(3 sin x) + |x|", cov := kernel(2, 1e-6, 1))
+    assert result[0, 1] == pytest.approx(precisely(f, cov, 0, 1), abs=1e-12)
