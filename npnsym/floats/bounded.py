@@ -105,8 +105,6 @@ def _evaluated(expr: sp.Expr, known: _Known) -> Bounded:
     if expr.is_Add and (call := _reflected(expr)):
         value, error = _known(spelt_out(call.args[0]), known)
         return _elementary(call, TABLE[sp.erfc], [(-value, error)])
-    if expr.is_Add and (logistic := _logistic(expr)):
-        return _known(logistic, known)
     if kind is sp.Piecewise:
         return _branches(expr, known)
     row = row_of(expr)
@@ -132,16 +130,6 @@ def _evaluated(expr: sp.Expr, known: _Known) -> Bounded:
 def _reflected(total: sp.Expr) -> sp.Expr | None:
     """SymPy writes erfc(-u) as 2 - erfc(u), which cancels. This is that erfc(u)."""
     return 2 - total if isinstance(2 - total, sp.erfc) else None
-
-
-@lru_cache(maxsize=1024)
-def _logistic(total: sp.Expr) -> sp.Expr | None:
-    """c (1 + tanh u) or c (1 - tanh u), in a form that keeps its digits in the tail."""
-    level, rest = total.as_coeff_Add()
-    weight, call = rest.as_coeff_Mul()
-    if not (isinstance(call, sp.tanh) and abs(weight) == abs(level)):
-        return None
-    return spelt_out(2 * level / (1 + sp.exp(-2 * weight / level * call.args[0])))
 
 
 def _log1p(a: Bounded) -> Bounded:

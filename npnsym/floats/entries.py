@@ -6,19 +6,14 @@ from functools import partial
 import numpy as np
 import sympy as sp
 
-from npnsym.analysis.precision import to_float
-from npnsym.analysis.problem import Problem
 from npnsym.analysis.transform import Transform
-from npnsym.digits import routes
-from npnsym.digits.formula import from_float
 from npnsym.display.progress import Progress
 from npnsym.elementary.table import ODD
 from npnsym.errors import PrecisionError
 from npnsym.floats import bounded, families, formulas, integrals, quadrature, series, threads
-from npnsym.floats.pairs import Pairs, Tolerance, sines
+from npnsym.floats.pairs import USUAL, Pairs, Tolerance, sines
 from npnsym.floats.smoothing import is_spline
-from npnsym.floats.variables import FLOAT_DIGITS, ORDERS, Table, Variables
-from npnsym.inputs.laws import NormalPair
+from npnsym.floats.variables import ORDERS, Table, Variables
 from npnsym.inputs.matrices import Array
 from npnsym.inputs.quantity import Quantity
 
@@ -39,7 +34,7 @@ def covariances(variables: Variables, i: Array, j: Array, cov: Array) -> Array:
 
 
 def unshared_covariances(variables: Variables, i: Array, j: Array, cov: Array) -> Array:
-    """For very many pairs that share few variables, so that a table for each would not pay."""
+    """For very many pairs that seldom share a variable, so that a table for each would not pay."""
     checker = variables.checker
     values = _Entries(
         variables, i, j, cov * checker.inverse[i] * checker.inverse[j], cov
@@ -256,7 +251,7 @@ class _Entries:
         i, j, rho = self._i[rows], self._j[rows], self._rho[rows]
         tabulated = self._variables.tabulated
         values, tail, noise = series.summed(table, order, tabulated, i, j, rho)
-        loose, absolute = tabulated[i] | tabulated[j], Tolerance().absolute
+        loose, absolute = tabulated[i] | tabulated[j], USUAL.absolute
         good = self._accept(rows, values, tail + noise, 1.0)
         # A marginal has no precise route to fall back on.
         good |= loose & (
@@ -326,15 +321,7 @@ class _Entries:
             raise PrecisionError(
                 "A marginal is too rough for a correlation this strong. Weaken it."
             )
-        f, g = variables.expression(i), variables.expression(j)
-        (var_i, mean_i), (var_j, mean_j) = variables.normal(i), variables.normal(j)
-        exact = end * sp.sqrt(var_i * var_j) if end else from_float(cov)
-        if sine and sine < 0.5:
-            exact = int(np.sign(cov)) * sp.sqrt(
-                (1 - from_float(sine) ** 2) * var_i * var_j, evaluate=False
-            )
-        problem = Problem(f, g, NormalPair(var_i, var_j, exact, mean_i, mean_j), {})
-        return to_float(routes.value(Quantity.TAU, problem, FLOAT_DIGITS))
+        return variables.pair_precisely(Quantity.TAU, i, j, cov, end, sine)
 
 
 def _blocks(rows: Array, width: int) -> list[Array]:

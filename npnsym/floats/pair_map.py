@@ -12,7 +12,7 @@ from npnsym.analysis.switches import has_ordinary_derivative, slope
 from npnsym.analysis.transform import Transform, transform_of
 from npnsym.errors import InputError, PrecisionError
 from npnsym.floats import entries, products, tiles
-from npnsym.floats.pairs import Tolerance
+from npnsym.floats.pairs import USUAL, Tolerance
 from npnsym.floats.transforms import numeric_transforms
 from npnsym.floats.validation import Checker
 from npnsym.floats.variables import Variables
@@ -21,7 +21,6 @@ from npnsym.symbols import x
 
 _MOST_UNTILED = 2000
 _MOST_TABLED, _LEAST_SHARING = 10_000, 8  # variables; and pairs for each, for a table to pay
-_USUAL = Tolerance()
 
 
 class Laws(NamedTuple):
@@ -43,7 +42,7 @@ class PairMap:
     """Each side has a variable for each of its variances and means. `i` and `j` number them."""
 
     def __init__(
-        self, f: Any, g: Any, laws: Laws, power: int = 2, tolerance: Tolerance = _USUAL
+        self, f: Any, g: Any, laws: Laws, power: int = 2, tolerance: Tolerance = USUAL
     ) -> None:
         self.shape = np.broadcast_shapes(*(own.shape for own in laws))
         sides = [

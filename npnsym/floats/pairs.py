@@ -27,6 +27,9 @@ class Tolerance(NamedTuple):
         )
 
 
+USUAL = Tolerance()
+
+
 class Pairs(NamedTuple):
     """`sine` is sqrt(1 - rho^2), with all of its digits even where rho is near 1 or -1."""
 

@@ -1,27 +1,22 @@
 """Product moments, where adding the product of the means to a covariance would cancel.
 
 That happens where f and g are seldom both far from 0, as for two gates at a negative correlation.
-An f that takes both signs is left alone: its moment is small only where it crosses 0.
+An f that takes both signs is left alone: its moment crosses 0, so its logarithm cannot be fitted.
 """
 
 from functools import lru_cache
 
 import numpy as np
-import sympy as sp
 
-from npnsym.analysis.precision import INFINITY, ZERO, to_float
-from npnsym.analysis.problem import Problem
+from npnsym.analysis.precision import INFINITY, ZERO
 from npnsym.analysis.spelling import spelt_out
 from npnsym.analysis.stretches import Stretch
 from npnsym.analysis.transform import Transform
-from npnsym.digits import routes
-from npnsym.digits.formula import from_float
 from npnsym.errors import PrecisionError
 from npnsym.floats import families, quadrature
 from npnsym.floats.pairs import Pairs, Tolerance, sines
 from npnsym.floats.transforms import Numeric
-from npnsym.floats.variables import FLOAT_DIGITS, Variables
-from npnsym.inputs.laws import NormalPair
+from npnsym.floats.variables import Variables
 from npnsym.inputs.matrices import Array
 from npnsym.inputs.quantity import Quantity
 
@@ -88,12 +83,9 @@ def _directly(variables: Variables, i: Array, j: Array, cov: Array, rough: Array
     values[left], errors = quadrature.covariances(variables, pairs.where(left), centred=False)
     is_doubtful = ~(errors <= 2 * variables.tolerance.allowed(values[left], scale[left]))
     for k in np.flatnonzero(left)[is_doubtful]:
-        (var_i, mean_i), (var_j, mean_j) = variables.normal(i[k]), variables.normal(j[k])
-        exact = int(pairs.rho[k]) * sp.sqrt(var_i * var_j) if is_end[k] else from_float(cov[k])
-        law = NormalPair(var_i, var_j, exact, mean_i, mean_j)
-        problem = Problem(variables.expression(i[k]), variables.expression(j[k]), law, {})
+        end = int(pairs.rho[k]) if is_end[k] else 0
         try:
-            values[k] = to_float(routes.value(Quantity.PRODUCT_MOMENT, problem, FLOAT_DIGITS))
+            values[k] = variables.pair_precisely(Quantity.PRODUCT_MOMENT, i[k], j[k], cov[k], end)
         except PrecisionError:  # it is 0, or as good as
             values[k] = rough[k]
     return values

@@ -3,7 +3,7 @@
 The few entries that a tile's kernel leaves in doubt go to `entries.py`.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -34,25 +34,24 @@ def validate(checker: Checker) -> None:
     )
 
 
-def _kernel(variables: Variables, sample: Callable[[], Array]) -> ByFormula | BySeries:
-    return ByFormula.if_accurate(variables) or BySeries(variables, sample())
+def _kernel(variables: Variables, i: Array, j: Array, cov: Array) -> ByFormula | BySeries:
+    return ByFormula.if_accurate(variables) or BySeries(
+        variables, _sampled(variables.checker, i, j, cov)
+    )
 
 
-def _sampled(cov: Array, i: Array, j: Array, checker: Checker) -> Callable[[], Array]:
-    def sizes() -> Array:
-        """Of some of the correlations, in order."""
-        generator = np.random.default_rng(0)
-        places = tuple(generator.integers(n, size=4000) for n in cov.shape)
-        first, second = (np.broadcast_to(own, cov.shape)[places] for own in (i, j))
-        rho = cov[places] * checker.inverse[first] * checker.inverse[second]
-        return np.sort(np.fmin(abs(rho), 1)[first != second])
-
-    return sizes
+def _sampled(checker: Checker, i: Array, j: Array, cov: Array) -> Array:
+    """The sizes of some of the correlations, in order."""
+    generator = np.random.default_rng(0)
+    places = tuple(generator.integers(n, size=4000) for n in cov.shape)
+    first, second = (np.broadcast_to(own, cov.shape)[places] for own in (i, j))
+    rho = cov[places] * checker.inverse[first] * checker.inverse[second]
+    return np.sort(np.fmin(abs(rho), 1)[first != second])
 
 
 def covariance_array(variables: Variables, i: Array, j: Array, cov: Array) -> Array:
     """For covariances of any shape. The variables have as many axes, and broadcast against them."""
-    kernel, result = _kernel(variables, _sampled(cov, i, j, variables.checker)), np.empty(cov.shape)
+    kernel, result = _kernel(variables, i, j, cov), np.empty(cov.shape)
     axis = int(np.argmax(cov.shape)) if cov[0].size > _BLOCK else 0
     step, doubtful = max(1, _BLOCK * cov.shape[axis] // cov.size), np.zeros(cov.shape, dtype=bool)
 
@@ -75,12 +74,7 @@ def covariance_array(variables: Variables, i: Array, j: Array, cov: Array) -> Ar
 
 def covariance_matrix(variables: Variables) -> Array:
     size, source = len(variables.var), variables.given.entries
-    kernel = _kernel(
-        variables,
-        _sampled(
-            source, variables.checker.index[:, None], variables.checker.index, variables.checker
-        ),
-    )
+    kernel = _kernel(variables, variables.checker.index[:, None], variables.checker.index, source)
     result = np.empty((size, size))
 
     def filled(tile: Tile) -> Doubts:

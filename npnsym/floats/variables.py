@@ -21,7 +21,7 @@ from npnsym.errors import InputError, PrecisionError
 from npnsym.floats import bounded, formulas, narrow
 from npnsym.floats.hermite import Expansion, expand
 from npnsym.floats.interpolation import Fits
-from npnsym.floats.pairs import Tolerance
+from npnsym.floats.pairs import USUAL, Tolerance
 from npnsym.floats.samplers import Described
 from npnsym.floats.saturation import near_its_limit
 from npnsym.floats.tabulated import Tabulated
@@ -35,7 +35,6 @@ from npnsym.symbols import sigma_ii, x
 
 ORDERS = (16, 64, 256, 1024, 4096)
 FLOAT_DIGITS = 16
-_USUAL = Tolerance()
 _FORMULA_TOLERANCE = 1e-13
 _MANY = 5000  # variables, past which a fit is quicker than an integral for each
 _QUIET = 5e-15  # of a coefficient
@@ -82,7 +81,7 @@ class Variables:
         kinds: Array,
         mean: Array,
         power: int,
-        tolerance: Tolerance = _USUAL,
+        tolerance: Tolerance = USUAL,
     ) -> None:
         self.tolerance = tolerance
         self.checker, self.transforms, self.kinds, self.mean = checker, transforms, kinds, mean
@@ -263,6 +262,19 @@ class Variables:
         fits = Fits(sample, lambda found: _FORMULA_TOLERANCE * abs(found).min())
         values, errors = fits.at(np.log(self.var[None, rows] / self.var[rows[0]]))
         return np.where(np.isinf(errors), np.nan, values)
+
+    def pair_precisely(
+        self, quantity: Quantity, i: int, j: int, cov: float, end: int, sine: float | None = None
+    ) -> float:
+        """By the backend. `end` is the correlation if that is 1 or -1; a `sine` fixes it nearby."""
+        (var_i, mean_i), (var_j, mean_j) = self.normal(i), self.normal(j)
+        exact = end * sp.sqrt(var_i * var_j) if end else from_float(cov)
+        if sine and sine < 0.5:
+            square = (1 - from_float(sine) ** 2) * var_i * var_j
+            exact = int(np.sign(cov)) * sp.sqrt(square, evaluate=False)
+        law = NormalPair(var_i, var_j, exact, mean_i, mean_j)
+        problem = Problem(self.expression(i), self.expression(j), law, {})
+        return to_float(routes.value(quantity, problem, FLOAT_DIGITS))
 
     def _precisely(self, i: int, which: int) -> float:
         f = self.transforms[self.kinds[i]]

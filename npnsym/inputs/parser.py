@@ -14,7 +14,7 @@ from npnsym.errors import InputError, PrecisionError, brief
 from npnsym.inputs import limits, named, vocabulary
 from npnsym.inputs.scope import Constructor, Names, Scope
 from npnsym.inputs.tokens import Token, error_at, tokenize
-from npnsym.inputs.vocabulary import against_zero, decimal, indicator
+from npnsym.inputs.vocabulary import against_zero, decimal, indicator, is_condition
 
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
 _RELATIONS = {"<": sp.Lt, "<=": sp.Le, ">": sp.Gt, ">=": sp.Ge, "==": sp.Eq, "!=": sp.Ne}
@@ -95,7 +95,7 @@ class _Parser:
 
     def as_number(self, value: Any, token: Token) -> sp.Expr:
         """A condition in brackets is 1 where it holds, and 0 elsewhere."""
-        if _is_condition(value) and token.kind in _CLOSING:
+        if is_condition(value) and token.kind in _CLOSING:
             return indicator(value)
         if not isinstance(value, sp.Expr):
             hint = "(x > 0) in brackets, or a Piecewise" if isinstance(value, Boolean) else "one"
@@ -105,14 +105,14 @@ class _Parser:
     def condition(self) -> Any:
         """Relations joined by `&` and `|`; `&` binds tighter."""
         groups = [[self.relation()]]
-        while _is_condition(groups[-1][-1]) and (token := self.take("&", "|", "or")):
+        while is_condition(groups[-1][-1]) and (token := self.take("&", "|", "or")):
             if token.kind != "&":
                 groups.append([])
             groups[-1].append(self.relation())
-            if not _is_condition(groups[-1][-1]):
+            if not is_condition(groups[-1][-1]):
                 raise self.error(token, "A condition must follow.")
         first = groups[0][0]
-        return sp.Or(*(sp.And(*group) for group in groups)) if _is_condition(first) else first
+        return sp.Or(*(sp.And(*group) for group in groups)) if is_condition(first) else first
 
     def relation(self) -> Any:
         if token := self.take("~"):
@@ -141,7 +141,7 @@ class _Parser:
     def product(self) -> Any:
         first = self.next
         value = self.signed()
-        if _is_condition(value) and self.next.kind in ("*", "/", *_OPERAND_STARTS):
+        if is_condition(value) and self.next.kind in ("*", "/", *_OPERAND_STARTS):
             value = self.as_number(value, first)
         if not isinstance(value, sp.Expr):
             return value
@@ -355,7 +355,3 @@ def _unexpanded(*factors: sp.Expr) -> sp.Expr:
     weight, rest = sp.Mul(*factors, spare := sp.Dummy()).as_coeff_Mul()
     rest = rest.xreplace({spare: sp.S.One})
     return sp.Mul(weight, rest, evaluate=weight == 1 or not rest.is_Add)
-
-
-def _is_condition(value: Any) -> bool:
-    return isinstance(value, Boolean) and not isinstance(value, sp.Expr)

@@ -103,7 +103,7 @@ def tokenize(text: str) -> list[Token]:
 
 
 def _is_called(match: re.Match[str], pieces: list[tuple[str, str]]) -> bool:
-    """erfcx(x) names a function that we lack. It is not erfc x times (x)."""
+    """erfix(x) names a function that we lack. It is not erfi x times (x)."""
     ends_in_x = pieces[-1] == ("name", "x") and pieces[-2][1] in FUNCTIONS
     return ends_in_x and match.string.startswith("(", match.end())
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import sympy as sp
-from sympy.logic.boolalg import Boolean
 
 from npnsym.inputs import vocabulary
 from npnsym.inputs.forms import read_expression, without_floats
@@ -74,8 +73,7 @@ def _exact(value: Any, is_exponent: bool = False) -> Any:
 
 
 def as_number(value: Any) -> Any:
-    is_condition = isinstance(value, Boolean) and not isinstance(value, sp.Expr)
-    return vocabulary.indicator(value) if is_condition else value
+    return vocabulary.indicator(value) if vocabulary.is_condition(value) else value
 
 
 class Tracer:

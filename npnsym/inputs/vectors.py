@@ -17,7 +17,13 @@ from npnsym.inputs.labels import by_label, is_sequence, square_frame
 from npnsym.inputs.laws import MultiNormal
 from npnsym.inputs.parser import read_in_variables
 from npnsym.inputs.tokens import tokenize
-from npnsym.inputs.vocabulary import CONSTANTS, against_zero, function_named, indicator
+from npnsym.inputs.vocabulary import (
+    CONSTANTS,
+    against_zero,
+    function_named,
+    indicator,
+    is_condition,
+)
 
 _PARAMETER_NAMES = {"gamma", "Gamma", "phi"}  # functions only when a bracket follows
 
@@ -161,10 +167,7 @@ def read_function(h: Any, law: MultiNormal, name: str, known: Mapping[str, sp.Sy
     elif isinstance(h, sp.Lambda) or (callable(h) and not isinstance(h, sp.Basic)):
         h = callables.traced(h, law.variables, name)
     h = sp.S(h) if isinstance(h, bool) else h
-    if isinstance(h, Boolean) and not isinstance(h, sp.Expr):
-        h = forms.read_condition(h, name)
-    else:
-        h = forms.read_expression(h, {}, name)
+    h = forms.read_condition(h, name) if is_condition(h) else forms.read_expression(h, {}, name)
     h = h.xreplace(
         {s: v for s in h.free_symbols if (v := variables.get(getattr(s, "name", ""), s)) != s}
     )

@@ -211,6 +211,11 @@ def indicator(condition: Boolean) -> sp.Expr:
     return sp.Piecewise((1, against_zero(condition)), (0, True))
 
 
+def is_condition(value: Any) -> bool:
+    """To SymPy, a symbol is a Boolean too."""
+    return isinstance(value, Boolean) and not isinstance(value, sp.Expr)
+
+
 def decimal(value: Decimal) -> sp.Rational:
     if not value.is_finite():
         raise InputError(f"{value} is not a finite number. Give a finite one.")

@@ -62,15 +62,17 @@ class Special(sp.Function):
             sp.oo, -sp.oo, sp.zoo
         )
 
-    def _in_erfc_at_edge(self) -> sp.Expr:
-        if (plain := self.doit(deep=False).rewrite(sp.erfc)).func is self.func:
-            raise sp.PoleError(f"{type(self).__name__} has no series at the edge of its domain.")
-        return plain
+    def _through_erfc(self) -> sp.Expr | None:
+        """None where erfc cannot express it."""
+        plain = self.doit(deep=False).rewrite(sp.erfc)
+        return None if plain.func is self.func else plain
 
     def _eval_nseries(self, x: sp.Symbol, n: int, logx: Any, cdir: int = 0) -> sp.Expr:
         if self._is_regular(x):
             return super()._eval_nseries(x, n, logx, cdir)
-        return self._in_erfc_at_edge().nseries(x, n=n, logx=logx, cdir=cdir)
+        if (plain := self._through_erfc()) is None:
+            raise sp.PoleError(f"{type(self).__name__} has no series at the edge of its domain.")
+        return plain.nseries(x, n=n, logx=logx, cdir=cdir)
 
     def _eval_as_leading_term(self, x: sp.Symbol, logx: Any, cdir: int) -> sp.Expr:
         """SymPy would keep the leading term of each argument, which loses the size of a tail."""
@@ -82,8 +84,8 @@ class Special(sp.Function):
 
     def _eval_rewrite_as_tractable(self, *_: Any, **hints: Any) -> sp.Expr | None:
         """For `sympy.limit`, which knows how erfc falls."""
-        plain = self.doit(deep=False).rewrite(sp.erfc)
-        return None if plain.func is self.func else plain.rewrite("tractable", **hints)
+        plain = self._through_erfc()
+        return None if plain is None else plain.rewrite("tractable", **hints)
 
     def _in_sympy(self) -> sp.Expr | None:
         """The same in SymPy's own functions, for other languages. None where it has none."""
